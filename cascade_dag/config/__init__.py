@@ -1,0 +1,1 @@
+"""cascade.yaml: its shape, and reading it."""

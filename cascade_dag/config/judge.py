@@ -1,0 +1,53 @@
+"""The settings of one judge."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+PROVIDERS = ("typesafe", "openai", "anthropic", "replay", "simulated")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class Price(Settings):
+    """Dollars per million tokens at the standard tier, and per call."""
+
+    input: float = Field(0, ge=0)
+    output: float = Field(0, ge=0)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+    call: float = Field(0, ge=0)
+
+
+class JudgeSettings(Settings):
+    provider: str
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None  # "none" for a server that takes no key
+    tier: Literal["standard", "flex", "batch"] = "standard"
+    concurrency: int | None = Field(None, ge=1, le=4096)
+    requests_per_minute: float | None = Field(None, gt=0)
+    timeout: float | None = Field(None, gt=0)
+    price: Price | None = None
+    reasoning_effort: str | None = None
+    temperature: float | None = Field(None, ge=0)
+    max_output_tokens: int = Field(4096, ge=1)
+    path: str | None = None  # `replay`: the recorded verdicts
+    options: dict[str, Any] = {}  # for the user's own class
+
+    @field_validator("provider")
+    @classmethod
+    def _known(cls, provider: str) -> str:
+        if provider not in PROVIDERS and ":" not in provider:
+            raise ValueError(f"must be one of {', '.join(PROVIDERS)}, or package.module:Class")
+        return provider
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.provider in ("typesafe", "openai", "anthropic") and not self.model:
+            raise ValueError(f"provider {self.provider} needs `model`")
+        if self.provider == "replay" and not self.path:
+            raise ValueError("provider replay needs `path`, the file of recorded verdicts")
+        return self

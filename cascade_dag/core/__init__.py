@@ -1,0 +1,1 @@
+"""Plain functions on typed values and frames: no Dagster, HTTP or SQL."""

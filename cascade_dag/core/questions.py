@@ -1,0 +1,88 @@
+"""What a workload asks (a rubric), and the single calls that it is asked in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import orjson
+
+from cascade_dag.core.digests import fingerprint
+
+Kind = Literal["choice", "yes_no", "score", "pairwise", "best_of_n", "progress"]
+Form = Literal["choice", "yes_no", "score", "grade", "analysis"]
+Role = Literal["jev", "upstream", "scorer"]
+Options = tuple[tuple[str, str | None], ...]
+
+# Judges see these names, never the user's: a column called `chosen` would give the answer away.
+PAIR = ("response_a", "response_b")
+CANDIDATES = "candidates"
+STEPS = "steps"
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Settings of LLM-as-a-Verifier."""
+
+    criteria: tuple[str, ...] = ()
+    granularity: int = 20
+    repeats: int = 4
+    pivots: int = 2
+    method: str = "fitted"
+    two_stage: bool = False  # the upstream judge reasons and the scorer scores
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """All of a workload's configuration that shapes its questions."""
+
+    kind: Kind
+    instructions: str
+    options: Options  # label and meaning; yes before no, scores from lowest to highest
+    verifier: Verifier | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(label for label, _ in self.options)
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question, as any provider can put it.
+
+    `choice`, `yes_no` (yes first) and `score` (lowest first) ask for one of `options`.
+    `grade` asks where each field named in `slots` stands on the scale `options` (worst first) by `criterion`.
+    `analysis` asks for the reasoning behind such a grade, as text.
+    """
+
+    form: Form
+    instructions: str
+    options: Options
+    criterion: str = ""
+    slots: tuple[str, ...] = ()
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(label for label, _ in self.options)
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint(self.form, self.instructions, self.options, self.criterion, self.slots)
+
+
+@dataclass(slots=True)
+class Call:
+    """One question about one state, for one judge."""
+
+    role: Role
+    question: Question
+    state: bytes  # a JSON object, as the judge gets it
+    repeat: int = 0  # tells deliberate repeats of a sampled call apart
+    # The rest is no part of the verdict's digest.
+    swapped: bool = False  # the pair is shown in the reverse of the sample's order
+    sample_id: str = ""  # set by the engine, for judges that look verdicts up
+    max_output_tokens: int | None = None  # a cap below the judge's own
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = orjson.loads(self.state)
+        return fields

@@ -1,0 +1,108 @@
+"""The interface between the calling engine and a provider."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from cascade_dag.config.judge import JudgeSettings
+from cascade_dag.core.questions import Call, Form, Role
+from cascade_dag.core.verdicts import Usage, Verdict
+from cascade_dag.errors import InputError
+from cascade_dag.judges.prices import Tariff, find_tariff
+
+PROMPT_OVERHEAD_TOKENS = 600
+
+
+class Judge(ABC):
+    """Answers single calls. Caching, retries, pacing, checking and the budget are the engine's."""
+
+    forms: ClassVar[frozenset[Form]] = frozenset({"choice", "yes_no", "score"})
+    tiers: ClassVar[frozenset[str]] = frozenset({"standard"})
+    basis: ClassVar[str] = "live"  # or "recorded" or "simulated": what its verdicts and costs rest on
+
+    def __init__(self, settings: JudgeSettings, role: Role, folder: Path, environment: Mapping[str, str]) -> None:
+        """Cheap, and needs no key: commands that spend nothing build judges too."""
+        self.settings = settings
+        self.role = role
+        self.folder = folder
+        self.environment = environment
+
+    @abstractmethod
+    async def ask(self, call: Call, model: str) -> Verdict:
+        """Put one call to `model`, once.
+
+        A reply that fails this item alone is a Verdict with `error`. Raise PassingFault to be tried again, and
+        ProviderError to stop the run.
+        """
+
+    @property
+    def alias(self) -> str:
+        return self.settings.model or self.settings.provider
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that can change a verdict, but for the model version, the question and the state."""
+        chosen = self.settings.model_dump(include={"reasoning_effort", "temperature", "options"}, exclude_defaults=True)
+        return {"provider": self.settings.provider, **chosen}
+
+    def check(self) -> None:
+        """Raise InputError if calls could not be made, as for a missing key. Makes no call."""
+        if self.settings.tier not in self.tiers:
+            raise InputError(f"judge {self.role}: provider {self.settings.provider} has no tier {self.settings.tier}")
+
+    def known_version(self) -> str | None:
+        """The version behind the alias, where no call is needed to learn it."""
+        return None
+
+    def tariff(self, model: str) -> Tariff:
+        return find_tariff(self.settings, model)
+
+    def most_usage(self, call: Call) -> Usage:
+        """No reply to this call can be billed for more. A token is never shorter than a byte."""
+        asked = len(repr(call.question).encode())
+        output = min(call.max_output_tokens or self.settings.max_output_tokens, self.settings.max_output_tokens)
+        return Usage(len(call.state) + asked + PROMPT_OVERHEAD_TOKENS, output)
+
+    async def open(self) -> None:  # noqa: B027
+        """Called in the engine's event loop before the first call."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Called after the last call."""
+
+
+class BatchJudge(Judge):
+    """A judge with a batch API. Calls are named by their verdict digests."""
+
+    max_batch_calls: ClassVar[int]
+    max_batch_bytes: ClassVar[int]
+
+    @abstractmethod
+    def batch_line(self, name: str, call: Call, model: str) -> bytes:
+        """One call as it stands in a submission."""
+
+    @abstractmethod
+    async def submit(self, token: str, lines: Sequence[bytes]) -> str:
+        """Send one submission and return the provider's id for it. Raise BatchTooLarge if it is refused for size.
+
+        A PassingFault with `maybe_billed` means that the provider may have taken it.
+        """
+
+    @abstractmethod
+    async def find(self, token: str, calls: int, since: float) -> list[str]:
+        """Ids of the batches that may be the submission whose `submit` never returned."""
+
+    @abstractmethod
+    async def ended(self, batch_id: str) -> bool:
+        """Whether the batch is over, however it went. Raise BatchTooLarge if it failed for size."""
+
+    @abstractmethod
+    def results(self, batch_id: str, calls: Mapping[str, Call]) -> AsyncIterator[tuple[str, Verdict]]:
+        """The verdicts of an ended batch, by name, for the names in `calls`. Of a call, only its question is set.
+
+        A call that expired or met a passing fault is a failure with `passing` set and no cost.
+        """
+
+
+class BatchTooLarge(Exception):
+    pass
