@@ -1,0 +1,12 @@
+"""What a file may hold. docs/files.md states the same figures."""
+
+MAX_ROW_MB = 32
+MAX_ROW = MAX_ROW_MB << 20
+MAX_NESTING = 56  # of one field; Jev takes 64 levels in all, and the request around the field needs some
+MAX_CANDIDATES = 256
+MAX_STEPS = 2_000
+MAX_NAME = 512  # characters of an id or slice; at four bytes each, it still fits a PostgreSQL index entry
+MAX_TITLE_ROWS = 50
+
+TOO_LARGE = f"the row is larger than {MAX_ROW_MB} MB. Shorten it, or check that each row is closed."
+TOO_DEEP = f"lists and objects are nested more than {MAX_NESTING} deep. Flatten them."
