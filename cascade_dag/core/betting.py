@@ -19,8 +19,7 @@ RUIN = 1e-12  # stands for a payout of zero, whose logarithm could not be undone
 def passes(evidence: Evidence, taus: Floats, tolerance: float, risk: float) -> Flags:
     _, group, sizes = np.unique(evidence.group, return_inverse=True, return_counts=True)
     allowance = tolerance * len(evidence)
-    typical_size = float(np.median(sizes[group]))
-    boldest = min(np.sqrt(-2 * np.log(risk) / (allowance * typical_size)), 0.95 / typical_size)
+    boldest = _boldest_stake(sizes, allowance, risk)
 
     order = np.argsort(-evidence.q, kind="stable")
     ranked, size = evidence[order], sizes[group[order]]
@@ -28,11 +27,18 @@ def passes(evidence: Evidence, taus: Floats, tolerance: float, risk: float) -> F
     before = after - ranked.worst_loss
     log_wealth = [
         stake * allowance
-        - _log_price(stake, sizes).sum()
+        - _log_price(stake, sizes)
         + ranked.total_accepted(_log_payout(stake, after, size) - _log_payout(stake, before, size), taus)
         for stake in boldest * STAKES
     ]
     return np.asarray(special.logsumexp(log_wealth, axis=0, b=SHARES[:, None]) >= -np.log(risk))
+
+
+def _boldest_stake(sizes: Ints, allowance: float, risk: float) -> float:
+    """The stake that passes with the most scattered losses. It rests on group sizes alone."""
+    stakes = np.geomspace(0.001, 0.99, 150)
+    spare = stakes * allowance - [_log_price(stake, sizes) for stake in stakes] + np.log(risk * SHARES[0])
+    return float(stakes[np.argmax(np.where(spare > 0, spare / -np.log1p(-stakes), spare))])
 
 
 def _log_payout(stake: float, loss: Ints, size: Ints) -> Floats:
@@ -41,7 +47,7 @@ def _log_payout(stake: float, loss: Ints, size: Ints) -> Floats:
     return np.log(np.maximum(1 - rate * loss, RUIN))
 
 
-def _log_price(stake: float, sizes: Ints) -> Floats:
+def _log_price(stake: float, sizes: Ints) -> float:
     """A group that could lose more than the whole wealth pays up front for the loss that it may be hiding."""
-    excess = np.maximum(stake * sizes, 1)
-    return np.asarray(excess - 1 - np.log(excess))
+    exposure = stake * sizes[sizes > 1 / stake]
+    return float(np.sum(exposure - 1 - np.log(exposure)))

@@ -1,27 +1,58 @@
 """The standing audit: has disagreement on accepted items risen beyond what the split showed?
 
-Suppose that the rate rose just before some batch. Bet that disagreements from there on outrun the rate of all that
-came before, the split included. Each batch starts such a bet with a share of one unit of wealth, and the alarm is
-their total reaching 1 / risk.
+Windows of 1, 2, 4, ... batches are each compared with all that came before them, the split included, by Fisher's
+exact test. Short windows catch a jump, long ones a creep. Their shares of the risk add up to 1, so on steady traffic
+the chance of ever raising an alarm is at most `risk`, however long it runs and however often it is asked.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-RISES = (1.5, 2.0, 4.0, 16.0)  # the odds ratios bet on
+Counts = tuple[int, int]  # accepted items that upstream also judged, and those on which it disagreed
 
 
-def has_drifted(baseline: tuple[int, int], audits: Sequence[tuple[int, int]], risk: float) -> bool:
-    """`baseline` and each of `audits`, in time order, are (accepted items, those on which the judges disagreed)."""
-    items, disagreed = baseline
-    rate = (disagreed + 2 * math.sqrt(disagreed) + 3) / (items + 3)
-    if rate >= 1:
-        return False
-    wealth = [0.0] * len(RISES)
-    for number, (audited, found) in enumerate(audits, 1):
-        for i, rise in enumerate(RISES):
-            gain = found * math.log(rise) - audited * math.log1p(rate * (rise - 1))
-            wealth[i] = (wealth[i] + 1 / (number * (number + 1))) * math.exp(min(gain, 100))
-        if sum(wealth) / len(RISES) >= 1 / risk:
+def has_drifted(baseline: Counts, audits: Sequence[Counts], risk: float) -> bool:
+    """`baseline` comes from the split, and `audits` from each batch in time order. An alarm stays raised."""
+    if not 0 < risk < 1:
+        raise ValueError(f"risk must be between 0 and 1, not {risk!r}.")
+    if not all(0 <= disagreed <= items for items, disagreed in (baseline, *audits)):
+        raise ValueError("Counts must be (items, disagreements), with no more disagreements than items.")
+    audited = [counts for counts in audits if counts[0]]  # an empty audit should use up no risk
+    totals = list(accumulate([baseline, *audited], lambda a, b: (a[0] + b[0], a[1] + b[1])))
+    for start, end, share in _windows(len(audited)):
+        before = totals[start]
+        window = (totals[end][0] - before[0], totals[end][1] - before[1])
+        # A return to the split's rate after a calm spell is no drift.
+        if _as_high(window, baseline) and _as_high(window, before) and _fisher_rejects(before, window, risk * share):
             return True
     return False
+
+
+def _windows(batches: int) -> Iterator[tuple[int, int, float]]:
+    """Start, end and share of the risk. Both series telescope: over all lengths and places they sum to 1."""
+    for level in range(batches.bit_length()):
+        length = 2**level
+        length_share = 2 / ((level + 2) * (level + 3))
+        for place, start in enumerate(range(0, batches - length + 1, max(length // 2, 1)), 1):
+            yield start, start + length, length_share / (place * (place + 1))
+
+
+def _as_high(a: Counts, b: Counts) -> bool:
+    return a[1] * b[0] >= b[1] * a[0]
+
+
+def _fisher_rejects(before: Counts, window: Counts, level: float) -> bool:
+    """Whether so many of all the disagreements would fall in the window with a chance of at most `level`."""
+    disagreements = before[1] + window[1]
+    log_ways = _log_choose(before[0] + window[0], disagreements)
+    chance = 0.0
+    for inside in range(window[1], min(window[0], disagreements) + 1):
+        chance += math.exp(_log_choose(window[0], inside) + _log_choose(before[0], disagreements - inside) - log_ways)
+        if chance > level:
+            return False
+    return True
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

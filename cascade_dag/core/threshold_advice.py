@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -48,18 +49,18 @@ def why_uncertified(evidence: Evidence, tolerance: float, risk: float) -> str:
         unit = "items" if groups == rows else "independent groups"
         return (
             f"The split has {groups:,} {unit}, and certifying {tolerance * 100:g} points takes at least {needed:,} "
-            f"even if the judges never disagree. Add {needed - groups:,} or more; labels cannot help yet."
+            f"even if the judges never disagree. Add at least {needed - groups:,} more {unit}."
         )
     if (strictest := evidence.q.max()) < 0:
         return f"Jev gave no valid answer on any of the {rows:,} items. Check the first-stage judge."
-    top = evidence[evidence.q == strictest]
-    if not top.disputed.any():
+    if certified_tau(replace(evidence, worst_loss=np.minimum(evidence.worst_loss, 0)), tolerance, risk) > 1:
         largest = np.unique(evidence.group, return_counts=True)[1].max()
-        grouped = f" (in {groups:,} groups, the largest of {largest:,})" if groups < rows else ""
+        grouped = f" in {groups:,} groups, the largest of {largest:,}," if groups < rows else ""
         return (
-            f"The judges agree at Jev's highest confidence, but {rows:,} items{grouped} are too little independent "
-            f"evidence. Add samples from new sources, about {rows:,} more; labels cannot help yet."
+            f"The split's {rows:,} items{grouped} are too little independent evidence, even if the judges never "
+            f"disagree. Add samples from new sources, to reach about {max(2 * rows, round(largest / tolerance)):,}."
         )
+    top = evidence[evidence.q == strictest]
     return (
         f"Even at Jev's highest confidence (q = {strictest:g}), upstream disagrees or failed on "
         f"{top.disputed.sum():,} items, which may cost {top.worst_loss.sum() / rows * 100:.1f} points against a "

@@ -59,7 +59,7 @@ def select_threshold(
     With `per_slice`, each slice gets its own, and rows of any other slice escalate: nothing is known about them.
     """
     _check_rule(rule, tau)
-    _check_levels(tolerance, risk)
+    _check_levels(rule, tolerance, risk)
     tolerance, risk = float(tolerance), float(risk)
     evidence, slices = read_evidence(frame), slice_rows(frame)
     pooled, advice = _select(evidence, rule, tolerance, risk) if tau is None else (settle(float(tau)), None)
@@ -101,7 +101,7 @@ def next_to_label(
     """
     if not isinstance(n, Integral) or n < 0:
         raise InputError(f"n must be a whole number, 0 or more, not {n!r}.")
-    _check_levels(tolerance, risk)
+    _check_levels("certified", tolerance, risk)
     evidence = read_evidence(frame)
     ranked = np.argsort(-evidence.q, kind="stable")
     ranked = ranked[(evidence.disputed & ~evidence.labelled)[ranked]]
@@ -134,8 +134,9 @@ def _select_per_slice(
 ) -> tuple[dict[str, float], str | None]:
     if not slices:
         return {}, "No held-out item has a slice. Fill in the slice column, or choose one tau for all items."
-    each = certified.risk_per_slice([evidence[rows] for rows in slices.values()], tolerance, risk)
-    chosen = {name: _select(evidence[rows], rule, tolerance, each) for name, rows in slices.items()}
+    if rule == "certified":
+        risk = certified.risk_per_slice([evidence[rows] for rows in slices.values()], tolerance, risk)
+    chosen = {name: _select(evidence[rows], rule, tolerance, risk) for name, rows in slices.items()}
     failed = sorted((name for name in slices if chosen[name][1]), key=lambda name: -len(slices[name]))
     advice = [f"Slice {name}: {chosen[name][1]}" for name in failed[:3]]
     if len(failed) > 3:
@@ -180,9 +181,11 @@ def _check_rule(rule: str, tau: object) -> None:
         raise InputError(f"The fixed rule needs a tau from 0 to 1 (or above 1, to escalate everything), not {tau!r}.")
 
 
-def _check_levels(tolerance: object, risk: object) -> None:
-    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
+def _check_levels(rule: str, tolerance: object, risk: object) -> None:
+    if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise InputError(f"tolerance must be between 0 and 1 (0.02 is two points), not {tolerance!r}.")
+    if rule == "certified" and tolerance == 0:
+        raise InputError("No split can certify a tolerance of 0. Allow some loss (0.02 is two points).")
     if not (isinstance(risk, Real) and 0 < float(risk) < 1):
         raise InputError(f"risk must be between 0 and 1 (0.05 is 95% confidence), not {risk!r}.")
 
