@@ -22,7 +22,7 @@ _EXTENSION = re.compile(rf"(?i)\.\w+({_PACKED})?$")
 _TABLES = "|".join(re.escape(suffix) for suffix in (*FORMATS, ".zip", ".xls", ".ods") if suffix != ".txt")
 _DATA_FILE = re.compile(rf"(?i)({_TABLES})({_PACKED})?$")
 _STRAY = re.compile(
-    r"(?i)^(\.|~\$)|^(__MACOSX|_temporary|Thumbs\.db|desktop\.ini)$|(~|\.(tmp|temp|part|partial|crdownload))$"
+    r"(?i)^(\.|~\$)|^(__MACOSX|_temporary|lost\+found|Thumbs\.db|desktop\.ini)$|(~|\.(tmp|temp|part|partial|crdownload))$"
     r"|\.(tmp|temp|part|partial)\.[a-z]+$"
 )
 _SAFE_PART = re.compile(r"[A-Za-z0-9]+(([_.]|-+)[A-Za-z0-9]+)*")
@@ -48,26 +48,12 @@ class _Pattern:
 
 def find_batches(folder: Path, patterns: Sequence[str]) -> list[BatchFile]:
     """The files that match, in the order of their names."""
-    parsed = [_parse(folder, pattern) for pattern in patterns]
-    shared = len(os.path.commonprefix([pattern.root for pattern in parsed]))
-    extensions = {pattern.extension for pattern in parsed}
-    extension = extensions.pop() if len(extensions) == 1 else ""
-    inside = os.path.join(os.path.abspath(folder), "")  # noqa: PTH100, PTH118 (as text, for speed)
-    found: dict[str, BatchFile] = {}
-    for pattern in parsed:
-        root = os.path.abspath(folder.joinpath(*pattern.root))  # noqa: PTH100 (resolve() would follow links)
-        for parts, entry in _matches(root, pattern.rest, pattern.extension):
-            if entry.path in found or not (pattern.extension or _DATA_FILE.search(entry.name)):
-                continue
-            try:
-                status = entry.stat()
-            except FileNotFoundError:  # moved since the folder was listed
-                continue
-            name = os.fsencode(entry.path.removeprefix(inside)).decode(errors="backslashreplace").replace(os.sep, "/")
-            key = _key((*pattern.root[shared:], *parts), extension)
-            changed_ns = max(status.st_mtime_ns, status.st_ctime_ns)
-            found[entry.path] = BatchFile(key, Path(entry.path), name, status.st_size, status.st_mtime_ns, changed_ns)
-    return sorted(found.values(), key=lambda batch: batch.name)
+    try:
+        found = list(_batches(Path(os.path.normpath(folder.absolute())), patterns))
+    except OSError as error:
+        raise unreadable(error.filename, error) from error
+    by_name = {batch.name: batch for batch in reversed(found)}  # the first pattern to match a file names it
+    return [by_name[name] for name in sorted(by_name)]
 
 
 def file_digest(path: Path) -> str:
@@ -78,13 +64,37 @@ def file_digest(path: Path) -> str:
         raise unreadable(path, error) from error
 
 
+def _batches(folder: Path, patterns: Sequence[str]) -> Iterator[BatchFile]:
+    parsed = [_parse(folder, pattern) for pattern in patterns]
+    shared = len(os.path.commonprefix([pattern.root for pattern in parsed]))  # noqa: RUF071 (of tuples)
+    extensions = {pattern.extension for pattern in parsed}
+    extension = extensions.pop() if len(extensions) == 1 else ""
+    for pattern in parsed:
+        for parts, entry in _matches(os.path.normpath(folder.joinpath(*pattern.root)), pattern.rest, pattern.extension):
+            if not (pattern.extension or _DATA_FILE.search(entry.name)):
+                continue
+            try:
+                status = entry.stat()
+            except FileNotFoundError:  # moved since the folder was listed
+                continue
+            name = entry.path.removeprefix(f"{folder}{os.sep}").replace(os.sep, "/")
+            yield BatchFile(
+                key=_key((*pattern.root[shared:], *parts), extension),
+                path=Path(entry.path),
+                name=os.fsencode(name).decode(errors="backslashreplace"),
+                size=status.st_size,
+                mtime_ns=status.st_mtime_ns,
+                changed_ns=max(status.st_mtime_ns, status.st_ctime_ns),
+            )
+
+
 def _parse(folder: Path, pattern: str) -> _Pattern:
-    parts = PurePath(os.path.expanduser(pattern)).parts  # noqa: PTH111 (Path's own raises for "~$x" and the like)
+    parts = PurePath(os.path.expanduser(pattern)).parts  # noqa: PTH111 (Path's raises for an unknown user)
     fixed = 0
     while fixed < len(parts) and _is_literal(parts[fixed], folder.joinpath(*parts[: fixed + 1])):
         fixed += 1
     root, rest = parts[:fixed], parts[fixed:]
-    if not rest and not os.path.isdir(folder.joinpath(*root)) and root:  # noqa: PTH112 (never raises)
+    if not rest and root and not folder.joinpath(*root).is_dir():
         root, rest = root[:-1], (glob.escape(root[-1]),)
     elif not rest or rest[-1] == "**":
         rest = (*rest[:-1], "**", "*")
@@ -94,7 +104,7 @@ def _parse(folder: Path, pattern: str) -> _Pattern:
 
 def _is_literal(part: str, path: Path) -> bool:
     """Brackets are a wildcard only if nothing has that very name."""
-    return "*" not in part and "?" not in part and ("[" not in part or os.path.lexists(path))
+    return "*" not in part and "?" not in part and ("[" not in part or path.exists())
 
 
 def _matches(folder: str, rest: tuple[str, ...], extension: str) -> Iterator[tuple[tuple[str, ...], os.DirEntry[str]]]:
@@ -104,8 +114,6 @@ def _matches(folder: str, rest: tuple[str, ...], extension: str) -> Iterator[tup
             entries = [entry for entry in listing if entry.name == rest[0] or not _STRAY.search(entry.name)]
     except (FileNotFoundError, NotADirectoryError):
         return
-    except OSError as error:
-        raise unreadable(folder, error) from error
     part, below = rest[0], rest[1:]
     if not below:
         stem = part.removesuffix(extension)

@@ -1,6 +1,7 @@
 """Finding the wanted columns, and dotted paths into them, among those that a file has."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,10 @@ from cascade_dag.samples.values import ABSENT, unpacked
 
 Picker = Callable[[Sequence[Any]], list[Any]]
 
-_GAPS = re.compile(r"[\s_\ufeff\u200b-]+")
+_GAPS = re.compile(r"[\s_-]+")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _NAMES_SHOWN = 20
+_LONGEST_NAME = 256  # cells of any length are tried as names
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,15 @@ class Columns:
 
     def find_header(self, rows: Sequence[Sequence[str]]) -> int | None:
         """Which of a table's first rows is its header. Those above it are titles."""
-        above = 0
-        for index, row in enumerate(rows):
-            filled = count_filled(row)
-            if filled > above and self.fit(row):  # below a row as wide as itself it is data that only looks the part
-                return index
-            above = filled
-        return None
+        filled = [0, *map(count_filled, rows)]
+        # Below a row as wide as itself, a row is data that only looks like a header.
+        fitting = [index for index, row in enumerate(rows) if filled[index + 1] > filled[index] and self.fit(row)]
+        return max(fitting, key=lambda index: len(self.positions(rows[index])), default=None)
 
     def likeliest_header(self, rows: Sequence[Sequence[str]]) -> int:
         """The row to speak of when none is the header."""
-        return min(range(len(rows)), key=lambda index: (len(self.missing(rows[index])), -count_filled(rows[index])))
+        unfit = (index for index, row in enumerate(rows) if not self.fit(row))
+        return min(unfit, key=lambda index: (len(self.missing(rows[index])), -count_filled(rows[index])))
 
 
 def no_column(name: str, header: Sequence[str] = ()) -> str:
@@ -95,7 +95,8 @@ def _locate(header: Sequence[str], path: str) -> tuple[list[int], str]:
 
 def _loosely(name: str) -> str:
     # A leading underscore counts: MongoDB's `_id` is not the user's `id`.
-    return _GAPS.sub(" ", name.strip().strip("\ufeff\u200b")).casefold() if len(name) < 256 else name
+    name = unicodedata.normalize("NFKC", name[:_LONGEST_NAME]).strip("\ufeff\u200b").strip()
+    return _GAPS.sub(" ", name).casefold()
 
 
 def _follow(value: Any, path: str) -> Any:

@@ -10,12 +10,13 @@ from itertools import chain, islice
 from cascade_dag.samples.columns import Columns, count_filled
 from cascade_dag.samples.limits import MAX_ROW, MAX_TITLE_ROWS, TOO_LARGE
 from cascade_dag.samples.sources import Source
-from cascade_dag.samples.values import Row
+from cascade_dag.samples.values import Row, plain_row
 
 _DELIMITERS = ",\t;|"
 _BLANK = _DELIMITERS + ' "\r\n'
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _HEADER_WITHIN = 1 << 15  # characters
+_LONGEST_HEADER = 1 << 18
 _QUOTING = "Put quotes around a cell that holds a delimiter, a quote or a line break, and double the quotes inside it."
 
 
@@ -47,8 +48,9 @@ def read_delimited(source: Source, columns: Columns) -> Iterator[Row]:
         if not any(map(str.strip, cells)) or (cells == names and width > 1):  # joined files repeat their header
             continue
         if len(cells) != width and (len(cells) < width or count_filled(cells[width:])):
-            raise source.fault(line, f"the header has {width} columns but this row has {len(cells)}. {_QUOTING}")
-        yield line, pick(cells)
+            fix = _QUOTING if len(cells) > width else "Complete the row, or delete it if it is a note."
+            raise source.fault(line, f"the header has {width} columns but this row has {len(cells)}. {fix}")
+        yield line, plain_row(pick(cells))
 
 
 def _lines(source: Source) -> Iterator[str]:
@@ -85,13 +87,13 @@ def _find_header(head: list[str], columns: Columns) -> _Header | None:
         return None
     found = [rows[at] for rows in readings if (at := columns.find_header([row.names for row in rows])) is not None]
     if found:
-        return min(found, key=lambda header: header.line)
+        return min(found, key=lambda header: (-len(columns.positions(header.names)), header.line))
     rows = sorted(chain.from_iterable(readings), key=lambda row: row.line)
     return rows[columns.likeliest_header([row.names for row in rows])]
 
 
 def _first_rows(head: list[str], delimiter: str) -> list[_Header]:
-    reader = csv.reader(head, delimiter=delimiter)
+    reader = csv.reader((line[:_LONGEST_HEADER] for line in head), delimiter=delimiter)
     rows: list[_Header] = []
     with suppress(csv.Error):  # reported when the rows are read
         rows.extend(_Header(cells, reader.line_num, delimiter) for cells in islice(reader, MAX_TITLE_ROWS + 1))

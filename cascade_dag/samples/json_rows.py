@@ -11,7 +11,7 @@ from cascade_dag.samples.columns import Columns, Picker
 from cascade_dag.samples.json_text import DECODER, JsonText, describe
 from cascade_dag.samples.limits import MAX_ROW, TOO_LARGE
 from cascade_dag.samples.sources import Source
-from cascade_dag.samples.values import ABSENT, Row, plain
+from cascade_dag.samples.values import Row, plain_row, quoted
 
 _NUMBERS_AS_WRITTEN = json.JSONDecoder(strict=False, parse_float=str)
 _SHAPES_KEPT = 256
@@ -42,7 +42,7 @@ class _Objects:
         if float in map(type, values):  # 1.10 and 1e3 must not become 1.1 and 1000.0
             written = self.pick(line, _NUMBERS_AS_WRITTEN.decode(text))
             values = [written[slot] if type(value) is float else value for slot, value in enumerate(values)]
-        return [value if type(value) is str or value is ABSENT else plain(value) for value in values]
+        return plain_row(values)
 
 
 def read_json_lines(source: Source, columns: Columns) -> Iterator[Row]:
@@ -58,7 +58,7 @@ def read_json_lines(source: Source, columns: Columns) -> Iterator[Row]:
                 pass
             else:
                 if quick := {float, list, dict}.isdisjoint(map(type, values)):
-                    yield line, [value if type(value) is str or value is ABSENT else plain(value) for value in values]
+                    yield line, plain_row(values)
                     continue
         try:
             text = data.decode("utf-8-sig")
@@ -75,8 +75,9 @@ def read_json_lines(source: Source, columns: Columns) -> Iterator[Row]:
 def read_json(source: Source, columns: Columns) -> Iterator[Row]:
     """Rows are numbered by position, since a whole document may stand on one line."""
     objects = _Objects(source, columns)
-    for number, (row, text) in enumerate(_rows(JsonText(source), columns), 1):
-        yield number, objects.as_written(number, row, text)
+    with source.text() as file:
+        for number, (row, text) in enumerate(_rows(JsonText(source, file), columns), 1):
+            yield number, objects.as_written(number, row, text)
 
 
 def _rows(document: JsonText, columns: Columns) -> Iterator[tuple[Any, str]]:
@@ -92,13 +93,17 @@ def _rows(document: JsonText, columns: Columns) -> Iterator[tuple[Any, str]]:
 
 
 def _is_wrapper(document: JsonText, columns: Columns) -> bool:
+    """Whether the object that starts the document holds the rows, or is itself the first of them."""
     found = document.look()
     if found is None:
         return True
     first = found[0]
     if not columns.fit(list(first)):
-        arrays = [value for value in first.values() if isinstance(value, list)]
-        return any(array and _is_row(array[0], columns) for array in arrays) or list(first.values()) == [[]]
+        # Rows that lack a column count too, so that the message is about them.
+        starts = [value[0] for value in first.values() if isinstance(value, list) and value]
+        return any(isinstance(start, dict) and columns.positions(list(start)) for start in starts) or (
+            not starts and [] in first.values() and not columns.positions(list(first))
+        )
     if all(map(_is_whole_column, first.values())) and len(set(map(len, first.values()))) == 1:
         raise document.fault(f"the file holds one entry for each column. {_AS_RECORDS}")
     return False
@@ -110,28 +115,26 @@ def _is_whole_column(value: Any) -> bool:
     return isinstance(value, list) and not any(isinstance(cell, dict) for cell in value)
 
 
-def _is_row(value: Any, columns: Columns) -> bool:
-    return isinstance(value, dict) and columns.fit(list(value))
-
-
 def _wrapped_rows(document: JsonText, columns: Columns) -> Iterator[tuple[Any, str]]:
-    holder, stray = None, None
+    holder, stray, passed = None, None, 0
     for _ in document.members("{}"):
-        key, _text = document.take()
+        key = str(document.take()[0])
         document.skip(":")
         if document.peek() != "[":
-            document.take()
+            passed += len(document.take()[1])
+            if passed > MAX_ROW:  # no wrapper after all, but a row
+                raise document.fault(TOO_LARGE)
             continue
         holds_rows = False
         for index, _ in enumerate(document.members("[]")):
-            found = document.take()
-            if index == 0 and (holds_rows := _is_row(found[0], columns)):
+            row, text = document.take()
+            if index == 0 and (holds_rows := isinstance(row, dict) and columns.fit(list(row))):
                 if holder is not None:
-                    raise document.fault(f"both {holder!r} and {key!r} hold rows. Save each as a file of its own.")
+                    raise document.fault(f"both {quoted(holder)} and {quoted(key)} hold rows. Save each as a file.")
                 holder = key
             if holds_rows:
-                yield found
-            elif stray is None:
-                stray = found
+                yield row, text
+            elif stray is None or (index == 0 and not isinstance(stray[0], dict)):
+                stray = row, text
     if holder is None and stray is not None:
         yield stray  # to be refused, with the column that it lacks

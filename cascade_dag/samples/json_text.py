@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
 from cascade_dag.errors import InputError
 from cascade_dag.samples.limits import MAX_ROW, TOO_DEEP, TOO_LARGE
@@ -19,14 +19,21 @@ _CUT_TOKEN = 64  # this close to the end of the buffer, a number, an escape or a
 def describe(error: ValueError | RecursionError) -> str:
     if isinstance(error, RecursionError):
         return TOO_DEEP
-    reason = error.msg.removesuffix(" at").removesuffix(" starting") if isinstance(error, json.JSONDecodeError) else ""
-    return f"this is not valid JSON ({reason or 'a number is too long'}). Correct it, or write the file again."
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number has too many digits. Put it in quotes."
+    if error.doc.startswith(("```", "//", "/*", "#"), error.pos):
+        return "JSON has no comments or code fences. Delete this one."
+    return _invalid(error.msg.removesuffix(" at").removesuffix(" starting"))
+
+
+def _invalid(reason: str) -> str:
+    return f"this is not valid JSON ({reason}). Correct it, or write the file again."
 
 
 class JsonText:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, file: TextIO) -> None:
         self._source = source
-        self._file = source.text()
+        self._file = file
         self._buffer = ""
         self._at = 0
         self._line = 1  # of the start of the buffer
@@ -45,8 +52,7 @@ class JsonText:
     def skip(self, expected: str) -> str:
         found = self.peek()
         if not found or found not in expected:
-            problem = f"this is not valid JSON (expected {' or '.join(expected)}). Correct it, or write the file again."
-            raise self.fault(problem)
+            raise self.fault(_invalid(f"Expecting {' or '.join(map(repr, expected))}"))
         self._at += 1
         return found
 

@@ -1,6 +1,7 @@
 """Where a workload's data stands in its files, and how its gold labels are spelt there."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -48,7 +49,7 @@ def truth_of(text: str) -> bool | None:
 
 
 def _loosely(text: str) -> str:
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", text).strip().removesuffix(".")
     if _NUMBER.fullmatch(text):  # spreadsheets and data frames turn 3 into 3.0
         return format(Decimal(text.replace(",", ".")).normalize(), "f")
     return text[:1].casefold() + _GAPS.sub(" ", text[1:].casefold())  # a leading hyphen is a sign, not a gap

@@ -7,6 +7,7 @@ MAX_CANDIDATES = 256
 MAX_STEPS = 2_000
 MAX_NAME = 512  # characters of an id or slice; at four bytes each, it still fits a PostgreSQL index entry
 MAX_TITLE_ROWS = 50
+MAX_WORKBOOK_MB = 512  # unpacked; all the text of a workbook is held at once
 
 TOO_LARGE = f"the row is larger than {MAX_ROW_MB} MB. Shorten it, or check that each row is closed."
 TOO_DEEP = f"lists and objects are nested more than {MAX_NESTING} deep. Flatten them."

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from cascade_dag.samples.columns import Columns
 from cascade_dag.samples.sources import BUFFER, Source, damaged
-from cascade_dag.samples.values import ABSENT, Row, plain
+from cascade_dag.samples.values import Row, plain_row
 
 _BATCH_BYTES = 4 << 20
-_BATCH_ROWS = 256
+_BATCH_ROWS = 64  # the average says nothing of a run of huge rows
 
 
 def read_parquet(source: Source, columns: Columns) -> Iterator[Row]:
@@ -29,7 +29,7 @@ def read_parquet(source: Source, columns: Columns) -> Iterator[Row]:
             pick = columns.picker(wanted, source, 1)
             for batch in file.iter_batches(_batch_rows(file.metadata), columns=wanted, use_threads=False):
                 for cells in zip(*(_cells(batch.column(name)) for name in wanted), strict=True):
-                    values = [value if type(value) is str or value is ABSENT else plain(value) for value in pick(cells)]
+                    values = plain_row(pick(cells))
                     number += 1
                     yield number, values
     except UnicodeDecodeError as error:

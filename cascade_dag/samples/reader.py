@@ -121,8 +121,8 @@ class _SampleMaker:
             self._id(id),
             content.encode(state),
             gold,
-            None if group is ABSENT else _name("group", _shortened(group)),
-            None if part is ABSENT else _name("slice", part),
+            None if group is ABSENT else _name("group", _shortened(group)).strip() or None,
+            None if part is ABSENT else _name("slice", part).strip() or None,
         )
 
     def _id(self, value: Any) -> str | None:
@@ -132,7 +132,7 @@ class _SampleMaker:
             raise BadRow("some rows have an id and some have none. Give every row one.")
         if value is ABSENT:
             return None
-        if (id := _name("id", value)) is None:
+        if not (id := _name("id", value)).strip():
             raise BadRow("the id is empty. Give every row one, or remove the column.")
         return id
 
@@ -145,18 +145,18 @@ class _SampleMaker:
         return label
 
 
-def _name(what: str, value: Any) -> str | None:
+def _name(what: str, value: Any) -> str:
     if type(value) is not str:
         raise BadRow(f"the {what} is a list or an object. Name a column or a dotted path that holds text or a number.")
     if len(value) > MAX_NAME:
         raise BadRow(f"the {what} is longer than {MAX_NAME} characters. Shorten it, or name another column.")
     if not value.isprintable() and _UNSTORABLE.search(value):
         raise BadRow(f"the {what} holds a NUL or half of a character (a lone surrogate). Remove it.")
-    return value if value.strip() else None
+    return value
 
 
 def _shortened(group: Any) -> Any:
     """The question itself makes a good group, however long it is."""
     if type(group) is str and len(group) > MAX_NAME:
-        return digest(group.encode(errors="surrogatepass"))
+        return digest(group.strip().encode(errors="surrogatepass"))
     return group

@@ -86,7 +86,8 @@ def damaged(path: Path, error: Exception) -> InputError:
 
 
 def _open(path: Path, stack: ExitStack) -> Source:
-    stream = file = stack.enter_context(path.open("rb", buffering=BUFFER))
+    file: Any = stack.enter_context(path.open("rb", buffering=BUFFER))
+    stream = file
     name, suffix = path.name, path.suffix.lower()
     if suffix == ".zip":
         name, member = _only_member(path, stack.enter_context(zipfile.ZipFile(file)))
@@ -105,7 +106,9 @@ def _open(path: Path, stack: ExitStack) -> Source:
 
 
 def _starts_a_document(start: bytes) -> bool:
-    """People also save an array, or indented objects, as .jsonl."""
+    """People also save an array, indented objects, or lines that end in a bare CR, as .jsonl."""
+    if b"}\r{" in start:
+        return True
     start = start[:256].lstrip(b"\xef\xbb\xbf \t\r\n")
     return start.startswith((b"{\n", b"{\r\n")) or (start[:1] == b"[" and start[1:].lstrip()[:1] in (b"{", b"]"))
 

@@ -11,7 +11,7 @@ Row = tuple[int, list[Any]]  # a line, and for each column text, a list, a dict 
 
 def plain(value: Any) -> Any:
     """Scalars become text and missing values empty text. Lists and objects stay as they are."""
-    if isinstance(value, str | list | dict) or value is ABSENT:
+    if isinstance(value, str | list | dict):
         return value
     if value is None or value != value:  # data frames write NaN for a missing value
         return ""
@@ -22,6 +22,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime) and value.timetz() == time():  # spreadsheets keep a date as its midnight
         return str(value.date())
     return str(value)
+
+
+def plain_row(values: list[Any]) -> list[Any]:
+    return [value if type(value) is str or value is ABSENT else plain(value) for value in values]
 
 
 def unpacked(value: Any) -> Any:

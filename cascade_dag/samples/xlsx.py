@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, islice
@@ -11,9 +12,9 @@ import openpyxl
 
 from cascade_dag.errors import InputError
 from cascade_dag.samples.columns import Columns, count_filled
-from cascade_dag.samples.limits import MAX_TITLE_ROWS
+from cascade_dag.samples.limits import MAX_TITLE_ROWS, MAX_WORKBOOK_MB
 from cascade_dag.samples.sources import Source, damaged
-from cascade_dag.samples.values import Row, plain
+from cascade_dag.samples.values import Row, plain, plain_row
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")  # how a workbook holds the characters that XML cannot
 _ZERO_PADDED = re.compile(r"0{2,}")
@@ -22,6 +23,9 @@ _ZERO_PADDED = re.compile(r"0{2,}")
 def read_xlsx(source: Source, columns: Columns) -> Iterator[Row]:
     if not source.stream.peek():
         return
+    with zipfile.ZipFile(source.stream) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_MB << 20:
+            raise InputError(f"{source.path} unpacks to more than {MAX_WORKBOOK_MB} MB. Save it as CSV.")
     try:
         with ExitStack() as stack:
             yield from _table(source, columns, _Workbook(source, stack))
@@ -51,7 +55,7 @@ def _table(source: Source, columns: Columns, book: "_Workbook") -> Iterator[Row]
     pick = columns.picker(header, source, at + 1)
     for number, cells in enumerate(islice(book.rows(title), at + 1, None), at + 2):
         if count_filled(cells):
-            yield number, [plain(value) for value in pick(cells + [""] * (len(header) - len(cells)))]
+            yield number, plain_row(pick(cells + [""] * (len(header) - len(cells))))
 
 
 class _Workbook:
