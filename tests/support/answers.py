@@ -1,0 +1,112 @@
+"""What the loopback server answers: a function of the judged fields, the labels and the model version.
+
+Markers in the text steer it:
+
+    [truth:supported]              the right label, which both judges mostly find
+    [jev:supported=0.93]           the first stage's probability; the other labels share the rest
+    [upstream:hallucinated]        the upstream label
+    [jev@jev-1.16.0:supported=0.6] the same, for one version only (`upstream@...` too)
+    [quality:0.8]                  the grade of the field that holds it, from 0 to 1; the last one counts
+
+`#0`, `#1` name labels by position, since Jev sees only the descriptions of a score's levels. In a pair, a marker
+speaks for the candidate that holds it, whatever word it uses: `[jev:better=0.93]`, `[upstream:better]`.
+
+Unmarked text has a hidden truth: the candidate of higher `quality` in a pair, else a position among the labels drawn
+from the fields' hash. `fields` is the state as the judge gets it, so a pair is `response_a` and `response_b`.
+"""
+
+import re
+from hashlib import blake2b
+
+import orjson
+
+PAIR = ("response_a", "response_b")
+UPSTREAM_ACCURACY = 0.98
+MARKER = re.compile(r"\[(truth|jev|upstream)(?:@([^:\]]+))?:([^=\]]+)(?:=([\d.]+))?\]")
+QUALITY = re.compile(r"\[quality:([\d.]+)\]")
+POSITIONS = {"yes": 0, "true": 0, "no": 1, "false": 1}
+
+
+def truth(fields, labels):
+    return labels[_Item(fields, labels).truth]
+
+
+def first_probabilities(fields, labels, version):
+    """Calibrated: the top label is right as often as its probability says. Two decimals, as Jev's are."""
+    item, count = _Item(fields, labels), len(labels)
+    if marked := item.marked("jev", version):
+        top, q = marked
+    else:
+        q = round(1 - (0.98 - 1 / count) * item.draw("doubt", version) ** 3, 2)
+        top = item.truth if item.draw("jev", version) < q else item.wrong
+    rest = round((1 - q) / max(count - 1, 1), 2)
+    return {label: q if position == top else rest for position, label in enumerate(labels)}
+
+
+def upstream_label(fields, labels, version, accuracy=UPSTREAM_ACCURACY):
+    item = _Item(fields, labels)
+    if marked := item.marked("upstream", version):
+        return labels[marked[0]]
+    return labels[item.truth if item.draw("upstream", version) < accuracy else item.wrong]
+
+
+def quality(value):
+    text = _text(value)
+    marked = QUALITY.findall(text)
+    return float(marked[-1]) if marked else _unit(text.encode())
+
+
+def grade(value, levels):
+    """Probabilities from the worst level to the best, whose expectation is the value's quality."""
+    position = quality(value) * (levels - 1)
+    return [max(0.0, 1 - abs(level - position)) for level in range(levels)]
+
+
+class _Item:
+    def __init__(self, fields, labels):
+        self.labels = list(labels)
+        self.is_pair = len(labels) == 2 and isinstance(fields, dict) and all(name in fields for name in PAIR)
+        if self.is_pair:
+            self.texts = [_text(fields[name]) for name in PAIR]
+            fields = {**fields, **dict(zip(PAIR, sorted(self.texts), strict=True))}
+        content = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
+        if not self.is_pair:
+            self.texts = [content.decode()]
+        self.seed = blake2b(content, digest_size=8).digest()
+        if marked := self.marked("truth", None):
+            self.truth = marked[0]
+        elif self.is_pair:
+            self.truth = int(quality(self.texts[1]) > quality(self.texts[0]))
+        else:
+            self.truth = int(self.draw("truth") * len(labels))
+
+    @property
+    def wrong(self):
+        return (self.truth + 1 + int(self.draw("wrong") * (len(self.labels) - 1))) % len(self.labels)
+
+    def draw(self, *names):
+        return _unit(self.seed + " ".join(names).encode())
+
+    def marked(self, who, version):
+        """The position and probability that a marker gives. One for this version wins."""
+        found = [
+            (bool(only), -side, side if self.is_pair else self._position(label), float(p or 1))
+            for side, text in enumerate(self.texts)
+            for name, only, label, p in MARKER.findall(text)
+            if name == who and only in ("", version)
+        ]
+        found = [marker for marker in found if marker[2] is not None]
+        return max(found)[2:] if found else None
+
+    def _position(self, label):
+        if label in self.labels:
+            return self.labels.index(label)
+        return int(label[1:]) if label.startswith("#") else POSITIONS.get(label.lower())
+
+
+def _text(value):
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _unit(data):
+    return int.from_bytes(blake2b(data, digest_size=6).digest()) / 2**48

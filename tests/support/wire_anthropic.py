@@ -1,0 +1,59 @@
+"""Anthropic's Messages API, as the loopback server speaks it."""
+
+from tests.support import chat_model
+from tests.support.exchange import Exchange, Rejected, first_line_as_json, text_of
+
+REQUEST_ID = "request-id"
+REPLY_FAULTS = {"empty", "no_usage", "refusal", "cut_off", "unreadable"}
+
+
+def envelope(kind, message, **more):
+    return {"type": "error", "error": {"type": kind, "message": message, **more}}
+
+
+def error(fault, model="", key=""):
+    spent = {"error_code": "enforced_spend_limit_reached"}
+    return {
+        "bad_key": (401, envelope("authentication_error", f"invalid x-api-key {key}")),
+        "no_key": (401, envelope("authentication_error", "x-api-key header is required")),
+        "no_credit": (429, envelope("rate_limit_error", "You have reached your monthly cap.", details=spent)),
+        "unknown_model": (404, envelope("not_found_error", f"model: {model}")),
+        "bad_request": (400, envelope("invalid_request_error", "Extra inputs are not permitted")),
+        "too_long": (400, envelope("invalid_request_error", "prompt is too long: 1200000 tokens > 1000000 maximum")),
+        "rate_limit": (429, envelope("rate_limit_error", "This request would exceed your rate limit.")),
+        "overloaded": (529, envelope("overloaded_error", "Overloaded")),
+        "unavailable": (500, envelope("api_error", "Internal server error")),
+    }.get(fault)
+
+
+def read(body):
+    if {"model", "max_tokens", "messages"} - body.keys() or {"temperature", "top_p", "top_k"} & body.keys():
+        raise Rejected(*error("bad_request"))
+    return Exchange("anthropic", body, first_line_as_json(text_of(body["messages"][-1]["content"])))
+
+
+def answer(server, exchange, name):
+    body = exchange.body
+    system, user = text_of(body.get("system", "")), text_of(body["messages"][-1]["content"])
+    schema = body.get("output_config", {}).get("format", {}).get("schema")
+    written, cut_off = chat_model.write(server, exchange, system, user, schema, body["max_tokens"])
+    refused = exchange.fault == "refusal"
+    content = [{"type": "thinking", "thinking": "Let me check.", "signature": "c2lnbmVk"}]
+    if written and not refused:
+        content.append({"type": "text", "text": "".join(token for token, _ in written)})
+    return {
+        "id": f"msg_{server.next_id()}",
+        "type": "message",
+        "role": "assistant",
+        "model": name,
+        "content": content,
+        "stop_reason": "refusal" if refused else "max_tokens" if cut_off else "end_turn",
+        "stop_sequence": None,
+        "usage": {
+            "input_tokens": exchange.input_tokens,
+            "output_tokens": exchange.output_tokens,
+            "cache_read_input_tokens": 0,
+            "cache_creation_input_tokens": 0,
+            "service_tier": exchange.tier,
+        },
+    }
