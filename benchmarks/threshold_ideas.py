@@ -45,6 +45,11 @@ def random_labels(population, rng):
     return population.q >= select_threshold(keep_labels(draw(population, SPLIT, rng), range(LABELS))).tau
 
 
+def grouped(population, rng, groups):
+    split = keep_directed_labels(draw(population, SPLIT, rng))
+    return population.q >= select_threshold(split.assign(group=groups(split))).tau
+
+
 def per_slice(population, rng, column):
     population = population.assign(slice=population[column])
     split = keep_directed_labels(draw(population, SPLIT, rng), per_slice=True)
@@ -116,6 +121,9 @@ IDEAS: dict[str, Method] = {
     **{f"A split of {size:,}": partial(certified, size=size) for size in (500, 1000, 4000)},
     "A split of 8,000 with every disagreement labelled": partial(certified, size=8000, labels=8000),
     "Labels on a random half of the disagreements (asymptotic)": sampled_disputes,
+    "50 pairs of rows declared as groups": partial(grouped, groups=lambda split: split.index % (SPLIT - 50)),
+    "All rows declared as 1,000 pairs": partial(grouped, groups=lambda split: split.index // 2),
+    "Each draw grouped by its source question": partial(grouped, groups=lambda split: split.question),
     "A tau and a promise per slice": partial(per_slice, column="slice"),
     "A tau and a promise per predicted label": partial(per_slice, column="jev"),
     "A score from q and the predicted label": partial(learnt_score, signal=lambda rows: rows.jev == rows.jev.min()),

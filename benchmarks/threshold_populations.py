@@ -20,7 +20,7 @@ Method = Callable[[pd.DataFrame, np.random.Generator], "pd.Series[bool]"]
 
 
 def read_recorded(folder: Path) -> dict[str, pd.DataFrame]:
-    """Groups are left out: with a file as the whole population, rows drawn one by one are independent."""
+    """There is no `group` column: with a file as the whole population, rows drawn one by one are independent."""
     return {
         name: pd.DataFrame(_row(json.loads(line)) for line in (folder / f"{name}.jsonl").read_bytes().splitlines())
         for name in FILES
@@ -36,6 +36,7 @@ def _row(record: dict) -> dict:
         "jev": label,
         "upstream": next(iter(record["upstream"].values())).get("label"),
         "gold": record["gold"],
+        "question": record["group"],
         "slice": record.get("slice", "all"),
         "tie": "probabilities_swapped" in first and q == 0.5,
         "gap": abs(base[label] - swapped[label]),
@@ -97,8 +98,8 @@ class Adversary:
         return bool(self.loss * accepted > TOLERANCE)
 
 
-def _among_singles(groups: int, size: int) -> Adversary:
-    return Adversary((size,) * groups + (1,) * (SPLIT - groups * size), only_in_groups=True)
+def _among_singles(groups: int, size: int, rows: int = SPLIT) -> Adversary:
+    return Adversary((size,) * groups + (1,) * (rows - groups * size), only_in_groups=True)
 
 
 ADVERSARIES = {
@@ -112,9 +113,10 @@ ADVERSARIES = {
     "Identical groups of 1 to 7, with 3% gains": Adversary(tuple(range(1, 8)) * 71, gains=0.03),
     "A few identical pairs among singles": Adversary((2,) * 50 + (1,) * 1900),
     "All loss in 100 pairs among singles": _among_singles(100, 2),
-    "All loss in 40 groups of 4 among singles": _among_singles(40, 4),
+    "All loss in 20 groups of 4 among singles": _among_singles(20, 4),
     "All loss in 10 groups of 10 among singles": _among_singles(10, 10),
     "All loss in one group of 300": _among_singles(1, 300),
-    "250 items, all loss in 20 pairs": Adversary((2,) * 20 + (1,) * 210, only_in_groups=True),
+    "250 items, all loss in 20 pairs": _among_singles(20, 2, rows=250),
+    "500 items, all loss in 20 pairs": _among_singles(20, 2, rows=500),
     **{f"A split of {size}": Adversary((1,) * size) for size in (48, 150, 240)},
 }

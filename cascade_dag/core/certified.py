@@ -16,7 +16,7 @@ from cascade_dag.core.gate import ESCALATE_ALL
 
 ENUMERATED_UP_TO = 20_000  # rows; beyond it enumeration is slow, and the bet's wider margin is small
 FEW_REPEATS = 0.15  # rows beyond the first of their group, as a share of all rows
-SMALL_GROUP = 4
+SMALL_GROUPS = 1.2  # found by enumerating splits whose whole loss hides in their groups
 
 
 def certified_tau(evidence: Evidence, tolerance: float, risk: float) -> float:
@@ -53,12 +53,19 @@ def passes(evidence: Evidence, taus: Floats, tolerance: float, risk: float) -> F
     sizes = np.unique(evidence.group, return_counts=True)[1]
     if not _large_enough(evidence, tolerance, risk):
         return np.zeros(len(taus), dtype=bool)
-    if rows > ENUMERATED_UP_TO or sizes.max() > SMALL_GROUP or rows - len(sizes) > FEW_REPEATS * rows:
+    if rows > ENUMERATED_UP_TO or not nearly_independent(sizes, tolerance, risk):
         return betting.passes(evidence, taus, tolerance, risk)
     passed = _counts_pass(evidence, taus, tolerance, risk)
     if len(sizes) < rows:
         passed &= _counts_pass(_one_per_group(evidence), taus, tolerance, risk)
     return passed
+
+
+def nearly_independent(sizes: Ints, tolerance: float, risk: float) -> bool:
+    """Few rows repeat a group, and no group could hide much of the allowed loss: 4 rows in 2,000, or 2 in 500."""
+    rows = int(sizes.sum())
+    small = int(sizes.max()) ** 2 * -math.log(risk) <= SMALL_GROUPS * tolerance * rows
+    return len(sizes) == rows or (small and rows - len(sizes) <= FEW_REPEATS * rows)
 
 
 def _large_enough(evidence: Evidence, tolerance: float, risk: float) -> bool:

@@ -6,10 +6,14 @@ the chance of ever raising an alarm is at most `risk`, however long it runs and 
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 Counts = tuple[int, int]  # accepted items that upstream also judged, and those on which it disagreed
+
+SPLIT_SHARE = 1 / 3  # of the risk, for one look at the split itself
+SPLIT_OUTWEIGHED = 4  # that look waits until the evidence is this many times the split's
 
 
 def has_drifted(baseline: Counts, audits: Sequence[Counts], risk: float) -> bool:
@@ -20,26 +24,31 @@ def has_drifted(baseline: Counts, audits: Sequence[Counts], risk: float) -> bool
         raise ValueError("Counts must be (items, disagreements), with no more disagreements than items.")
     audited = [counts for counts in audits if counts[0]]  # an empty audit should use up no risk
     totals = list(accumulate([baseline, *audited], lambda a, b: (a[0] + b[0], a[1] + b[1])))
-    for start, end, share in _windows(len(audited)):
+    for start, end, share in _windows([items for items, _ in totals]):
         before = totals[start]
         window = (totals[end][0] - before[0], totals[end][1] - before[1])
-        # A return to the split's rate after a calm spell is no drift.
-        if _as_high(window, baseline) and _as_high(window, before) and _fisher_rejects(before, window, risk * share):
+        # After a calm spell, a rise that stays at or below the split's rate is no drift.
+        if _higher(window, baseline) and _higher(window, before) and _fisher_rejects(before, window, risk * share):
             return True
     return False
 
 
-def _windows(batches: int) -> Iterator[tuple[int, int, float]]:
-    """Start, end and share of the risk. Both series telescope: over all lengths and places they sum to 1."""
+def _windows(items: list[int]) -> Iterator[tuple[int, int, float]]:
+    """Start, end and share of the risk, from the running count of items alone."""
+    batches = len(items) - 1
+    # Traffic that was worse from the start shows only against the split, whose noise no later audit reduces.
+    if (end := bisect_left(items, SPLIT_OUTWEIGHED * items[0])) <= batches:
+        yield 0, end, SPLIT_SHARE
+    # The shares of the lengths and of the places both telescope, to 1.
     for level in range(batches.bit_length()):
         length = 2**level
-        length_share = 2 / ((level + 2) * (level + 3))
+        length_share = (1 - SPLIT_SHARE) * 2 / ((level + 2) * (level + 3))
         for place, start in enumerate(range(0, batches - length + 1, max(length // 2, 1)), 1):
             yield start, start + length, length_share / (place * (place + 1))
 
 
-def _as_high(a: Counts, b: Counts) -> bool:
-    return a[1] * b[0] >= b[1] * a[0]
+def _higher(a: Counts, b: Counts) -> bool:
+    return a[1] * b[0] > b[1] * a[0]
 
 
 def _fisher_rejects(before: Counts, window: Counts, level: float) -> bool:

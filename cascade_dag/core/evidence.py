@@ -98,7 +98,7 @@ def _confidence(frame: pd.DataFrame) -> Floats:
         raise InputError(f"Column q must hold numbers: {error}.") from error
     if (outside := q[(q < 0) | (q > 1)]).size:
         raise InputError(f"Column q must hold probabilities from 0 to 1, but has {outside[0]:g}.")
-    return np.nan_to_num(q, nan=NEVER_ACCEPTED)
+    return np.where(np.isnan(q), NEVER_ACCEPTED, q)
 
 
 def _require_one_kind(**columns: NDArray[np.object_]) -> None:

@@ -11,6 +11,7 @@ from scipy import special
 from cascade_dag.core.certified import at_best, certified_tau, fewest_items
 from cascade_dag.core.evidence import Evidence
 
+POWER = 0.8  # the chance that a split of the advised size passes, were the loss as it looks now
 WEAK_AUROC = 0.6
 FEWEST_TO_RANK = 30  # of each kind of row; with fewer the AUROC is mostly noise
 
@@ -80,7 +81,7 @@ def _remedy(evidence: Evidence, tolerance: float, risk: float) -> str:
         remedies.append(f"label the {len(unlabelled):,} still open (it takes at least {labels:,}, if all favour Jev)")
     losses = evidence.worst_loss * top
     if (room := tolerance - losses.mean()) > 0:
-        enough = special.ndtri(risk) ** 2 * (losses.var() + room) / room**2
+        enough = (special.ndtri(POWER) - special.ndtri(risk)) ** 2 * (losses.var() + room) / room**2
         remedies.append(f"draw a new split of about {math.ceil(max(enough / 100, len(evidence) / 50)) * 100:,} items")
     return f"What would help: {', or '.join([*remedies, 'raise the tolerance'])}."
 

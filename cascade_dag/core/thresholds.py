@@ -64,7 +64,8 @@ def select_threshold(
     evidence, slices = read_evidence(frame), slice_rows(frame)
     pooled, advice = _select(evidence, rule, tolerance, risk) if tau is None else (settle(float(tau)), None)
 
-    overall, slice_taus = pooled, {}
+    overall = pooled
+    slice_taus: dict[str, float] = {}
     if per_slice := per_slice and rule != "fixed":
         _require_slices(frame)
         overall = ESCALATE_ALL

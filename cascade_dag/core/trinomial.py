@@ -17,7 +17,7 @@ GRID_MARGIN = 0.002  # share of the risk held back for peaks between the gain ra
 
 def passes(losses: Floats, gains: Floats, n: int, tolerance: float, risk: float) -> Flags:
     """Whether each pair of counts among n values shows a mean of at most `tolerance`."""
-    return losses <= most_losses(n, tolerance, risk)[gains.astype(int)]
+    return np.asarray(losses <= most_losses(n, tolerance, risk)[gains.astype(int)])
 
 
 @lru_cache(maxsize=256)
