@@ -10,6 +10,7 @@ CascadeError
     ├── BudgetSpent
     ├── AwaitingBatch   calls are with a provider's batch API
     └── OutOfDate       a parent step has to run first
+        └── VersionMoved
 """
 
 
@@ -57,3 +58,10 @@ class AwaitingBatch(Halt):
 
 class OutOfDate(Halt):
     pass
+
+
+class VersionMoved(OutOfDate):
+    def __init__(self, message: str, role: str, version: str | None = None) -> None:
+        super().__init__(message)
+        self.role = role
+        self.version = version

@@ -44,6 +44,11 @@ class Rubric:
     def labels(self) -> tuple[str, ...]:
         return tuple(label for label, _ in self.options)
 
+    @property
+    def meaning(self) -> str:
+        """A digest of what a person is asked. The order of the options is nothing to them."""
+        return fingerprint(self.kind, self.instructions, sorted(self.options))
+
 
 @dataclass(frozen=True)
 class Question:

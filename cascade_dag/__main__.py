@@ -1,0 +1,3 @@
+from cascade_dag.cli import main
+
+main()

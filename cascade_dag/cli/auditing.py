@@ -1,0 +1,192 @@
+"""explain, diff, verify and report."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+import typer
+
+from cascade_dag.cli.terminal import (
+    AnyWorkload,
+    BatchOption,
+    JsonOption,
+    ProjectOption,
+    WorkloadArgument,
+    complain,
+    dollars,
+    first_few,
+    say,
+    say_basis,
+    say_facts,
+    say_json,
+)
+
+
+def explain(
+    workload: WorkloadArgument,
+    sample_id: Annotated[str, typer.Argument(metavar="ID", help="The sample's id.")],
+    project: ProjectOption = None,
+    batch: BatchOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Tell the whole story of one label, and its earlier values."""
+    from cascade_dag.outputs.explain import explain
+    from cascade_dag.pipeline.cascade import Cascade
+
+    with Cascade.opened(project, workload) as (cascade,), cascade.store.read() as db:
+        story = explain(db, workload, sample_id, batch)
+    if json:
+        say_json(story)
+        return
+    say(f"{sample_id}: {story['label'] or 'no label'} (source: {story['source']})", bold=True)
+    say_basis(story["basis"], "  ")
+    question, threshold = story["question"], story["threshold"]
+    evidence = (
+        f"{threshold['items']:,} held-out items, {threshold['labelled']:,} labelled; " if threshold["items"] else ""
+    )
+    say_facts(
+        {
+            "Why": story["why"],
+            "Replaced": story["replaced_at"] and f"at {story['replaced_at']}; the id is no longer in its file",
+            "People": "\n".join(
+                f"{given['label']}, by {given['labeller']} at {given['at']}" for given in story["human_labels"]
+            ),
+            "Cascade": story["cascade_label"] if story["source"] == "human" else None,
+            "File": f"{story['file']}, line {story['line']} (batch {story['batch']}, digest {story['file_digest']})",
+            "Content": "\n".join(f"{name}: {_text(value)}" for name, value in story["content"].items()),
+            "Question": "\n".join(
+                [
+                    question["instructions"],
+                    *(f"- {label}" + (f": {text}" if text else "") for label, text in question["labels"].items()),
+                ]
+            ),
+            "Calls": "\n".join(map(_call, story["calls"])),
+            "Tau": f"{story['tau']:g} by the rule {threshold['rule']}. {threshold['promise']}\n{evidence}chosen at {threshold['chosen_at']} in run {threshold['run_id']}",
+            "Published": f"{story['labelled_at']} by Dagster run {story['run_id']}",
+            "Earlier": "\n".join(
+                f"{old['labelled_at']}: {old['label']} ({old['jev_model']}, {old['upstream_model']}); {old['why']}"
+                + ("; other content" if old["content"] != story["content"] else "")
+                for old in story["earlier"]
+            ),
+        }
+    )
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _call(call: dict[str, Any]) -> str:
+    if "at" not in call:
+        return f"{call['judge']}: {call['error']}"
+    said = (
+        call["error"]
+        or ", ".join(f"{label} {p:g}" for label, p in (call["probabilities"] or {}).items())
+        or call["label"]
+    )
+    shown = " (pair shown reversed)" if call["swapped"] else ""
+    paid = f"{call['at']}, {dollars(call['cost'])}, request {call['request_id'] or 'without an id'}"
+    return f"{call['judge']} {call['model']}{shown}: {said or call['criterion'] or 'graded'}\n  {paid}"
+
+
+def diff(
+    workload: WorkloadArgument,
+    project: ProjectOption = None,
+    batch: BatchOption = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the flipped rows.")
+    ] = None,
+    candidate: Annotated[
+        str | None, typer.Option("--try", metavar="MODEL", help="Try this model on a sample, which costs money.")
+    ] = None,
+    judge: Annotated[Literal["jev", "upstream"], typer.Option(help="The judge that --try replaces.")] = "jev",
+    sample: Annotated[int, typer.Option(min=1, max=100_000, help="How many items --try asks.")] = 200,
+    json: JsonOption = False,
+) -> None:
+    """Show what the last re-judging changed, or what another model would."""
+    from cascade_dag.cli.progress import shown
+    from cascade_dag.outputs import changes
+    from cascade_dag.pipeline.cascade import Cascade
+    from cascade_dag.pipeline.reading import refuse_as_output
+    from cascade_dag.pipeline.trial import try_model
+    from cascade_dag.samples.writer import write_table
+
+    with Cascade.opened(project, workload) as (cascade,):
+        if candidate:
+            with shown() as progress:
+                trial = try_model(cascade.fresh(progress=progress), judge, candidate, sample)
+            (say_json if json else _say_trial)(trial)
+            return
+        with cascade.store.read() as db:
+            found = changes.latest(db, workload, batch)
+            if output:
+                refuse_as_output(cascade.project, output)
+                write_table(output, changes.FLIP_COLUMNS, changes.flipped_rows(db, workload, batch))
+    totals = {name: sum(getattr(change, name) for change in found) for name in ("rows", "flipped", "usd")}
+    if json:
+        say_json({"workload": workload, **totals, "batches": [asdict(change) for change in found]})
+    elif found:
+        say_basis(found[0].basis)
+        say(first_few([f"{change.batch}: {change}" for change in found]))
+        say(
+            f"In all: {totals['flipped']:,} of {totals['rows']:,} labels flipped, for {dollars(totals['usd'])}.",
+            bold=True,
+        )
+    else:
+        say("Nothing has been re-judged yet.")
+
+
+def _say_trial(trial: dict[str, Any]) -> None:
+    say("{} against {}".format(*trial["models"]) + f", on {trial['rows']:,} items", bold=True)
+    say_basis(trial["basis"], "  ")
+    flips = [f"{flip['count']:,} {flip['from']} → {flip['to']}" for flip in trial["flips"]]
+    has_q = None not in trial.get("mean_q", [None])
+    say_facts(
+        {
+            "Flipped": first_few([f"{trial['flipped']:,} of this judge's answers", *flips]),
+            "Mean q": "{:.3f} → {:.3f}".format(*trial["mean_q"]) if has_q else None,
+            "Below tau": "{:.1%} → {:.1%}; a new version gets a tau of its own".format(*trial["below_tau"])
+            if has_q
+            else None,
+            "Cost": f"{dollars(trial['usd'])}. The published labels are unchanged.",
+        }
+    )
+
+
+def verify(
+    workload: AnyWorkload = None,
+    project: ProjectOption = None,
+    current: Annotated[bool, typer.Option("--current", help="Leave out the labels that were replaced.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Recompute every stored label from the stored verdicts, with no call, and name any that differs."""
+    from cascade_dag.outputs.verify import verify
+    from cascade_dag.pipeline.cascade import Cascade
+
+    with Cascade.opened(project, workload) as cascades, cascades[0].store.read() as db:
+        results = {cascade.name: verify(db, cascade.name, current) for cascade in cascades}
+    if json:
+        say_json({"workloads": [{"workload": name, **asdict(result)} for name, result in results.items()]})
+    else:
+        for name, result in results.items():
+            say(f"{name}: {result.checked:,} labels recomputed, {result.different:,} differ.")
+            complain(
+                *(
+                    f"  {found['batch']}, {found['id'] or 'whole batch'}: {found['problem']}"
+                    for found in result.differences
+                )
+            )
+    raise typer.Exit(any(result.different for result in results.values()))
+
+
+def report(
+    workload: WorkloadArgument,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: WORKLOAD-report.html.")
+    ] = None,
+    project: ProjectOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write the evidence as one self-contained HTML page."""
+    raise NotImplementedError

@@ -1,0 +1,103 @@
+"""review."""
+
+import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cascade_dag.cli.terminal import ProjectOption, WorkloadArgument, dollars, say, say_basis, say_facts
+
+if TYPE_CHECKING:
+    from cascade_dag.pipeline.review import Item, Outlook, Review
+
+QUIT = "/quit"
+
+
+def review(
+    workload: WorkloadArgument,
+    project: ProjectOption = None,
+    items: Annotated[int, typer.Option("--items", "-n", min=1, max=10_000, help="How many to review.")] = 100,
+    write: Annotated[
+        Path | None, typer.Option("--write", "-o", metavar="SHEET", help="Write them to a .xlsx or .csv to fill in.")
+    ] = None,
+    read: Annotated[Path | None, typer.Option(metavar="SHEET", help="Take the labels from a filled-in sheet.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who gave the labels. Default: your login name.")
+    ] = None,
+    unresolved: Annotated[bool, typer.Option("--unresolved", help="Only the items that have no label.")] = False,
+    carry_over: Annotated[bool, typer.Option("--carry-over", help="Keep labels given to an earlier wording.")] = False,
+) -> None:
+    """Label the items whose human label is worth most, blind to both judges."""
+    from cascade_dag.pipeline.cascade import Cascade
+    from cascade_dag.pipeline.reading import refuse_as_output
+    from cascade_dag.pipeline.review import LABEL_COLUMN, Review
+
+    with Cascade.opened(project, workload) as (cascade,):
+        session = Review(cascade)
+        say_basis(cascade.setup and cascade.setup.basis)
+        before, labeller = session.outlook(), by or getpass.getuser()
+        if carry_over:
+            stored = session.carry_over()
+        elif read:
+            stored = session.take(session.read_sheet(read), labeller)
+        elif not (chosen := session.items(items, unresolved)):
+            say("Nothing to review: no item is unresolved, and no further label can move tau.")
+            return
+        elif write:
+            refuse_as_output(cascade.project, write)
+            session.write_sheet(write, chosen)
+            say(f"Wrote {len(chosen):,} items to {write}. The question: {cascade.rubric.instructions}")
+            say(f"Fill in `{LABEL_COLUMN}`, then: cascade review {workload} --read {write}")
+            return
+        else:
+            stored = _one_by_one(session, chosen, labeller)
+        say(f"Stored {stored:,} labels.", bold=True)
+        _say_move(before, session.outlook())
+        if stored and before:
+            say("`cascade run` applies the new tau. Your labels are in exports already.")
+
+
+def _one_by_one(session: "Review", items: list["Item"], labeller: str) -> int:
+    """Each label is stored as it is given."""
+    from cascade_dag.pipeline.review import as_text
+
+    rubric, stored, outlook = session.cascade.rubric, 0, session.outlook()
+    for number, item in enumerate(items, 1):
+        say(f"\n{number} of {len(items)}: {rubric.instructions}", bold=True)
+        say_facts({name: as_text(value) for name, value in item.fields.items()})
+        say("\n".join(f"  {label}: {meaning}" for label, meaning in rubric.options if meaning), colour="cyan")
+        if (label := _ask(item)) == QUIT:
+            break
+        if label:
+            stored += session.take({item.content: label}, labeller)
+            before, outlook = outlook, session.outlook()
+            if before != outlook:
+                _say_move(before, outlook)
+    return stored
+
+
+def _ask(item: "Item") -> str | None:
+    while True:
+        try:
+            prompt = f"{' | '.join(item.choices)} (the first letters will do; Enter skips; {QUIT})"
+            typed = typer.prompt(prompt, default="", show_default=False).strip()
+        except typer.Abort:
+            return QUIT
+        if typed in ("", QUIT):
+            return typed or None
+        begun = [label for label in item.choices if label.lower().startswith(typed.lower())]
+        if label := item.labels.label_of(typed) or (begun[0] if len(begun) == 1 else None):
+            return label
+
+
+def _say_move(before: "Outlook | None", after: "Outlook | None") -> None:
+    if before and after:
+        bills = [dollars(each.usd_per_million) for each in (before, after) if each.usd_per_million is not None]
+        say_facts(
+            {
+                "Tau": f"{before.tau:g} → {after.tau:g}",
+                "Escalated": f"{before.escalated:.1%} → {after.escalated:.1%}",
+                "Bill": (bills and " → ".join(bills) + " per million items") or None,
+            }
+        )

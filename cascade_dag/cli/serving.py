@@ -1,0 +1,80 @@
+"""ui, and the commands for many machines."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from cascade_dag.cli.terminal import ProjectOption, dollars, say, say_basis
+from cascade_dag.errors import InputError
+
+HOST = "127.0.0.1"
+
+
+def ui(
+    project: ProjectOption = None,
+    port: Annotated[int, typer.Option("--port", "-p", min=1, max=65535)] = 3000,
+    automation: Annotated[bool, typer.Option(help="Keep the labels current unattended, which spends money.")] = True,
+) -> None:
+    """Start the Dagster UI and daemon on 127.0.0.1."""
+    from cascade_dag.instance import AUTOMATION_VARIABLE, WORKSPACE, dagster_home, write_yaml
+    from cascade_dag.pipeline.cascade import Cascade
+
+    with Cascade.opened(project) as cascades:
+        loaded = cascades[0].project
+        for cascade in cascades if automation else ():
+            cascade.check_judges()
+        bases = {judge.basis for cascade in cascades for judge in cascade.judges.values()}
+    with socket.socket() as probe:
+        if not probe.connect_ex((HOST, port)):
+            raise InputError(f"port {port} is in use: pass --port")
+    budget = loaded.config.daily_budget_usd
+    if automation:
+        limit = "No judge costs money." if budget is None else f"The budget is {dollars(budget)} a day (UTC)."
+        say(f"Automation is ON: new files and new model versions are judged unattended. {limit}", bold=True)
+    else:
+        say("Automation is off, unless you have switched a sensor on in the UI.", bold=True)
+    for basis in bases:
+        say_basis(basis)
+    say(f"The UI will be at http://{HOST}:{port}. Ctrl-C stops it.")
+    home = dagster_home(loaded)
+    workspace = write_yaml(loaded.home / "workspace.yaml", WORKSPACE)
+    os.environ[AUTOMATION_VARIABLE] = str(int(automation))
+    _become(
+        loaded.folder,
+        home,
+        "dagster",
+        "dev",
+        "-w",
+        str(workspace),
+        "-h",
+        HOST,
+        "-p",
+        str(port),
+        "--log-level",
+        "warning",
+    )
+
+
+def _become(folder: Path, home: Path, *command: str) -> NoReturn:
+    from cascade_dag.config.project import PROJECT_VARIABLE
+
+    os.environ.update({PROJECT_VARIABLE: str(folder), "DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"})
+    sys.stdout.flush()
+    os.chdir(home)  # so that no file of the user's shadows a module
+    os.execv(sys.executable, [sys.executable, "-m", *command])
+
+
+def cluster(project: ProjectOption = None) -> None:
+    """Write the Dagster instance for many machines: PostgreSQL for storage, Celery on Redis for runs."""
+
+
+def worker(project: ProjectOption = None) -> None:
+    """Start a Celery worker that takes runs."""
+
+
+def copy_store(project: ProjectOption = None) -> None:
+    """Copy the store, whole, into an empty PostgreSQL database."""

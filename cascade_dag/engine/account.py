@@ -1,0 +1,45 @@
+"""Whose money a pass spends, and how much of it there is."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cascade_dag.engine.desk import Desk
+from cascade_dag.errors import BudgetSpent, InputError
+from cascade_dag.judges.base import Judge
+from cascade_dag.store import ledger
+from cascade_dag.store.database import Db, Store
+
+
+def check_judge(judge: Judge, model: str, budget: float | None) -> None:
+    """Refuse a judge that cannot be called, or whose calls could not be held to a budget."""
+    judge.check()
+    if not judge.tariff(model).free and judge.basis == "live" and budget is None:
+        raise InputError(f"judge {judge.role} costs money, so cascade.yaml needs `daily_budget_usd`")
+
+
+@dataclass(frozen=True)
+class Account:
+    store: Store
+    workload: str
+    purpose: str  # probe, calibration, judging, audit or trial
+    budget: float | None
+    run_id: str | None
+    on_charge: Callable[[float], None]
+
+    def check(self, desk: Desk) -> None:
+        check_judge(desk.judge, desk.asker.model, self.budget)
+
+    def left(self, db: Db) -> float:
+        return math.inf if self.budget is None else self.budget - ledger.committed_today(db)
+
+    def charge(self, db: Db, desk: Desk, bill: ledger.Bill) -> None:
+        if bill.calls or bill.usd:
+            ledger.charge(db, bill, self.workload, desk.judge.role, self.purpose, desk.judge.basis)
+            self.on_charge(bill.usd)
+
+    def spent(self, db: Db, needed: float) -> BudgetSpent:
+        return BudgetSpent(
+            f"the daily budget of ${self.budget:,.2f} has ${max(self.left(db), 0):,.4f} left and the next call may cost "
+            f"${needed:,.4f}. Work goes on after 00:00 UTC, or when you raise `daily_budget_usd`"
+        )

@@ -1,0 +1,55 @@
+"""A judge, made ready for one model version."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cascade_dag.core.digests import fingerprint
+from cascade_dag.core.questions import Call, Question
+from cascade_dag.core.setup import Asker
+from cascade_dag.core.verdicts import Verdict, flaw
+from cascade_dag.judges.base import Judge
+from cascade_dag.judges.prices import Tariff
+from cascade_dag.store.ledger import Bill
+
+
+def judge_key(judge: Judge) -> str:
+    """Names one alias on one server, whichever workloads use it."""
+    return fingerprint(judge.settings.model_dump(include={"provider", "model", "base_url", "path", "options"}))
+
+
+@dataclass(frozen=True)
+class Desk:
+    judge: Judge
+    asker: Asker
+    model: str  # the name to send: the version where the server takes it, else the alias
+    probing: bool = False  # any version may answer, and at once
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        return self.judge.tariff(self.asker.model)
+
+    @cached_property
+    def tier(self) -> str:
+        tier = self.judge.settings.tier
+        return "standard" if self.probing and tier == "batch" else tier
+
+    def ceiling(self, call: Call) -> float:
+        return self.tariff.ceiling(self.judge.most_usage(call), self.tier)
+
+    def receive(self, question: Question, verdict: Verdict, ceiling: float, bill: Bill) -> Asker:
+        """Check and price a verdict, add it to the bill, and say whose it is."""
+        verdict.error = verdict.error or flaw(question, verdict)
+        verdict.model = verdict.model or self.asker.model
+        bill.calls += 1
+        if usage := verdict.usage:
+            bill.input_tokens += usage.input_tokens
+            bill.output_tokens += usage.output_tokens
+        if verdict.cost is None and usage:
+            verdict.cost = self.tariff.cost(usage, verdict.tier)
+        elif verdict.cost is None:
+            verdict.cost = ceiling
+            bill.assumed_usd += ceiling
+        bill.usd += verdict.cost
+        if verdict.model == self.asker.model or self.probing:
+            return self.asker
+        return replace(self.asker, model=verdict.model)

@@ -1,0 +1,33 @@
+"""From a provider's name to its judge."""
+
+import sys
+from importlib import import_module
+
+from cascade_dag.config.judge import JudgeSettings
+from cascade_dag.config.project import Project
+from cascade_dag.core.questions import Role
+from cascade_dag.errors import InputError
+from cascade_dag.judges.base import Judge
+
+BUILT_IN = {
+    "typesafe": "cascade_dag.judges.typesafe:TypeSafeJudge",
+    "openai": "cascade_dag.judges.openai:OpenAIJudge",
+    "anthropic": "cascade_dag.judges.anthropic:AnthropicJudge",
+    "replay": "cascade_dag.judges.replay:ReplayJudge",
+    "simulated": "cascade_dag.judges.simulated:SimulatedJudge",
+}
+
+
+def build_judge(project: Project, role: Role, settings: JudgeSettings) -> Judge:
+    if settings.provider not in BUILT_IN and str(project.folder) not in sys.path:
+        sys.path.append(str(project.folder))
+    module, _, name = BUILT_IN.get(settings.provider, settings.provider).partition(":")
+    try:
+        kind = getattr(import_module(module), name)
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+        raise InputError(f"judge {role}: cannot load provider {settings.provider}: {error}") from None
+    if not (isinstance(kind, type) and issubclass(kind, Judge)) or kind.__abstractmethods__:
+        raise InputError(f"judge {role}: {settings.provider} must subclass cascade_dag.Judge and define `ask`")
+    judge = kind(settings, role, project.folder, project.environment)
+    judge.probed = settings.provider in ("typesafe", "openai", "anthropic")
+    return judge

@@ -1,0 +1,134 @@
+"""Verdicts recorded in a file, looked up by sample id."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from cascade_dag.config.judge import Price
+from cascade_dag.core.asking import OTHER
+from cascade_dag.core.questions import PAIR, Call
+from cascade_dag.core.verdicts import Usage, Verdict
+from cascade_dag.errors import InputError, MissingPrice
+from cascade_dag.judges.base import Judge
+from cascade_dag.judges.prices import Tariff, find_tariff
+from cascade_dag.samples.batches import file_digest
+from cascade_dag.samples.reader import read_rows
+
+FLAT_COLUMNS = ("model", "label", "probabilities", "probabilities_swapped", "cost_usd", "error")
+
+
+class Record(NamedTuple):
+    verdict: dict[str, Any]
+    inputs: dict[str, int]  # hashes of the texts that were judged, where the file has them
+
+
+class ReplayJudge(Judge):
+    basis = "recorded"
+
+    @property
+    def path(self) -> Path:
+        path = self.folder / Path(self.settings.path or "").expanduser()
+        if not path.is_file():
+            raise InputError(f"judge {self.role}: `path` names no file: {path}")
+        return path
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        # Replaying is free, so a corrected file simply takes effect.
+        return {"provider": "replay", "role": self.role, "file": file_digest(self.path)}
+
+    def known_version(self) -> str:
+        return self._version
+
+    def check(self) -> None:
+        super().check()
+        if not self._records:
+            raise InputError(f"judge {self.role}: {self.path} has no verdict of {self._version}")
+
+    def tariff(self, model: str) -> Tariff:
+        return Tariff(Price())  # paid for already: the recorded cost is reported and never charged
+
+    async def ask(self, call: Call, model: str) -> Verdict:
+        record = self._records.get(call.sample_id)
+        if record is None:
+            return Verdict(error=f"no verdict of {model} is recorded for this id", cost=0.0)
+        if not _same_inputs(call, record.inputs):
+            return Verdict(error="the verdict recorded for this id is about other text", cost=0.0)
+        recorded = record.verdict
+        # The upstream judge is asked once, so its one recorded verdict stands for either order.
+        suffix = "_swapped" if call.swapped and self.role == "jev" else ""
+        label, probabilities = recorded.get(f"label{suffix}"), recorded.get(f"probabilities{suffix}")
+        if self.role != "jev" and label is not None:
+            probabilities = None
+        label = None if label is None else str(label)
+        if call.swapped:  # records are mapped back to the sample's order; a reply speaks of the order shown
+            label = OTHER.get(label or "", label)
+            probabilities = probabilities and {OTHER.get(name, name): p for name, p in probabilities.items()}
+        usage = (
+            Usage(recorded["input_tokens"], recorded.get("output_tokens") or 0)
+            if recorded.get("input_tokens")
+            else None
+        )
+        error = recorded.get("error") and f"recorded failure: {recorded['error']}"
+        return Verdict(model, label, probabilities, error=error or None, usage=usage, cost=self._cost(recorded, usage))
+
+    def _cost(self, recorded: dict[str, Any], usage: Usage | None) -> float:
+        if recorded.get("cost_usd") is not None:
+            return float(recorded["cost_usd"])
+        return self._listed.cost(usage or Usage(0)) if self._listed else 0.0
+
+    @cached_property
+    def _listed(self) -> Tariff | None:
+        with suppress(MissingPrice):
+            return find_tariff(self.settings, self._version.partition(":")[0])
+        return None
+
+    @cached_property
+    def _version(self) -> str:
+        first = next((model for _, model, _ in self._rows()), None)
+        named = self.settings.model
+        return named if named and not named.endswith("-latest") else first or "recorded"
+
+    @cached_property
+    def _records(self) -> dict[str, Record]:
+        records: dict[str, Record] = {}
+        for sample_id, model, record in self._rows():
+            if model in (None, self._version) and records.setdefault(sample_id, record) != record:
+                raise InputError(f"{self.path}: id {sample_id!r} has two different verdicts of {self._version}")
+        return records
+
+    def _rows(self) -> Iterator[tuple[str, str | None, Record]]:
+        for line, (sample_id, inputs, first, upstream, *flat) in read_rows(
+            self.path, ["id"], ["inputs", "first", "upstream", *FLAT_COLUMNS]
+        ):
+            try:
+                texts = {name: hash(text) for name, text in (_nested(inputs) or {}).items() if isinstance(text, str)}
+                if self.role == "jev" and first:
+                    found = [_nested(first)]
+                elif self.role != "jev" and upstream:
+                    found = [{**verdict, "model": model} for model, verdict in _nested(upstream).items()]
+                else:
+                    found = [dict(zip(FLAT_COLUMNS, flat, strict=True))] if any(flat) else []
+                for verdict in found:
+                    verdict |= {
+                        name: dict(_nested(p)) for name, p in verdict.items() if p and name.startswith("probabilities")
+                    }
+                    float(verdict.get("cost_usd") or 0)
+                    yield str(sample_id), verdict.get("model"), Record(verdict, texts)
+            except (TypeError, ValueError, AttributeError):
+                raise InputError(f"{self.path}, line {line}: not a recorded verdict") from None
+
+
+def _nested(value: Any) -> Any:
+    return orjson.loads(value) if isinstance(value, str) else value  # a table holds it as JSON text
+
+
+def _same_inputs(call: Call, inputs: dict[str, int]) -> bool:
+    fields = call.fields if inputs else {}
+    if call.swapped and fields:
+        fields |= {PAIR[0]: fields[PAIR[1]], PAIR[1]: fields[PAIR[0]]}
+    return all(hash(text) == inputs[name] for name, text in fields.items() if name in inputs and isinstance(text, str))

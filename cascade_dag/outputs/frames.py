@@ -1,0 +1,20 @@
+"""Labels as a pandas frame."""
+
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+
+from cascade_dag.outputs.export import Export
+from cascade_dag.outputs.times import moment
+from cascade_dag.pipeline.cascade import Cascade
+
+
+def labels(
+    workload: str, project: str | Path | None = None, *, as_of: str | datetime | None = None, content: bool = False
+) -> pd.DataFrame:
+    """The rows and columns of `cascade export`."""
+    with Cascade.opened(project, workload) as (cascade,):
+        export = Export(cascade, as_of=moment(as_of) if as_of else None, content=content)
+        frame = pd.DataFrame([row for chunk in export.chunks() for row in chunk], columns=list(export.columns))
+    return frame.astype({name: float for name, kind in export.columns.items() if kind is float})

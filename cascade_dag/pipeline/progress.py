@@ -1,0 +1,41 @@
+"""Telling the user how long work is going."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+LOG_SECONDS = 10
+
+
+class Progress:
+    """Called from the engine's thread too. This one says nothing."""
+
+    def begin(self, what: str, total: int | None) -> None: ...
+
+    def advance(self, items: int) -> None: ...
+
+    def charge(self, usd: float) -> None: ...
+
+
+class LoggedProgress(Progress):
+    def __init__(self, log: Callable[[str], object]) -> None:
+        self._log = log
+        self._usd = 0.0
+        self._logged = time.monotonic()
+        self.begin("", None)
+
+    def begin(self, what: str, total: int | None) -> None:
+        self._what, self._total, self._done = what, total, 0
+        self._began = time.monotonic()
+
+    def advance(self, items: int) -> None:
+        self._done += items
+        if self._done and (now := time.monotonic()) - self._logged > LOG_SECONDS:
+            self._logged, outlook = now, ""
+            if self._total:
+                left = timedelta(seconds=round((now - self._began) * (self._total / self._done - 1)))
+                outlook = f" of {self._total:,}, ${self._usd:,.4f} spent, {left} left"
+            self._log(f"{self._what}: {self._done:,}{outlook}")
+
+    def charge(self, usd: float) -> None:
+        self._usd += usd

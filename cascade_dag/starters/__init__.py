@@ -1,0 +1,1 @@
+"""The projects that `cascade init` and `cascade demo` write."""

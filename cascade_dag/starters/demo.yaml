@@ -1,0 +1,37 @@
+# The cascade-dag demo. Both judges are simulated: they need no key and cost nothing.
+# Their dollars are made up from the list prices of Jev and of a strong reasoning model.
+
+automation: {tick_seconds: 5, settle_seconds: 3}
+
+judges:
+  jev: {provider: simulated, model: jev-latest}
+  upstream: {provider: simulated, model: strong-latest}
+
+workloads:
+  grounding:
+    kind: choice
+    instructions: Is the answer supported by the evidence?
+    labels:
+      supported: Every claim follows from the evidence.
+      hallucinated: A claim contradicts the evidence or is not in it.
+    fields: [question, evidence, answer]
+    samples: data/grounding/*.jsonl
+    labelled: data/grounding-gold.csv
+
+  preference:
+    kind: pairwise
+    instructions: Which response answers the question better?
+    fields: [question, evidence]
+    candidates: [response_a, response_b]
+    samples: data/preference/*.csv
+    labelled: data/preference-gold.csv
+    threshold: {rule: lower_bound}
+
+  attempts:
+    kind: best_of_n
+    instructions: Which summary is truer to the evidence?
+    fields: [evidence]
+    candidates: summaries
+    samples: data/attempts/*.jsonl
+    verifier: {repeats: 2, criteria: [Every stated fact is in the evidence.]}
+    threshold: {rule: fixed, tau: 0.8}

@@ -1,0 +1,35 @@
+# Paths are relative to this file. Keys come from the environment, or from .env beside it.
+
+daily_budget_usd: 5             # a hard cap across all judges and runs; the day is UTC
+# database: postgresql+psycopg2://user@host/name      # default: SQLite under .cascade/
+
+judges:
+  jev:                          # cheap, answers first; needs TYPESAFE_API_KEY
+    provider: typesafe
+    model: jev-latest
+  upstream:                     # strong, answers what Jev is unsure of; needs OPENAI_API_KEY
+    provider: openai
+    model: gpt-6-astra
+    tier: flex                  # half price and slower; or standard, or batch
+
+workloads:
+  grounding:
+    kind: choice                # choice | yes_no | score | pairwise | best_of_n | progress
+    instructions: Is the answer supported by the evidence?
+    labels:
+      supported: Every claim follows from the evidence.
+      hallucinated: A claim contradicts the evidence or is not in it.
+    fields: [question, evidence, answer]      # only these columns reach a judge
+    samples: data/grounding/*.jsonl           # each file is one batch
+    # labelled: data/grounding-gold.csv       # the same columns plus `gold`; each label can lower the bill
+    threshold:
+      rule: certified           # or, with no evidence and no promise: {rule: fixed, tau: 0.9}
+      tolerance: 0.02           # lose at most 2 points of the upstream judge's accuracy...
+      risk: 0.05                # ...with probability 95%
+
+  # preference:
+  #   kind: pairwise            # the labels are A and B, in the order of `candidates`
+  #   instructions: Which response answers the question better?
+  #   fields: [question]
+  #   candidates: [response_a, response_b]
+  #   samples: data/preference/*.csv

@@ -1,0 +1,153 @@
+"""Opening the store, and the few things that SQLite and PostgreSQL do differently."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from cascade_dag.core.digests import digest
+from cascade_dag.errors import InputError
+
+HEAD = "0001"  # the newest migration: a store that has it opens without importing alembic
+VERSION_TABLE = "cascade_version"
+BUSY_SECONDS = 600
+MAX_PARAMETERS = 10_000
+SQLITE_PRAGMAS = (
+    "page_size=8192",
+    "journal_mode=WAL",
+    "synchronous=FULL",  # a lost commit is a second bill
+    "cache_size=-65536",
+    "wal_autocheckpoint=16384",
+    "journal_size_limit=0",
+)
+
+T = TypeVar("T")
+Db = sa.Connection
+Row = sa.Row[*tuple[Any, ...]]
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.engine = _connect(url)
+        try:
+            self._migrate()
+        except sa.exc.DBAPIError as error:
+            raise InputError(f"cannot open the database {self.engine.url}: {str(error.orig).strip()}") from None
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        """One snapshot, however many queries."""
+        with self.engine.connect() as db:
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("BEGIN")
+            else:
+                db.execution_options(isolation_level="REPEATABLE READ")
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        with self.engine.begin() as db:
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("BEGIN IMMEDIATE")  # a read that turns into a write would fail, not wait
+            yield db
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.read() as db:
+            known = sa.inspect(db).has_table(VERSION_TABLE)
+            version = db.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")) if known else None
+        if version == HEAD:
+            return
+        if version and version > HEAD:
+            raise InputError(f"the database {self.engine.url} was written by a newer cascade-dag: upgrade this one")
+        from alembic import command
+        from alembic.config import Config
+
+        with self.write() as db:
+            lock(db, "migration")
+            config = Config(attributes={"connection": db, "version_table": VERSION_TABLE})
+            config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+
+def _connect(url: str) -> sa.Engine:
+    try:
+        address = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("`database` is not a URL such as postgresql+psycopg2://user@host/name") from None
+    options: dict[str, Any] = {
+        "json_serializer": lambda value: orjson.dumps(value).decode(),
+        "json_deserializer": orjson.loads,
+        "hide_parameters": True,  # they hold sample text
+        "pool_use_lifo": True,  # the last connection has the warm page cache
+    }
+    if address.drivername == "sqlite":
+        engine = sa.create_engine(address, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}, **options)
+        sa.event.listen(engine, "connect", _tune_sqlite)
+        return engine
+    if address.drivername in ("postgres", "postgresql"):
+        address = address.set(drivername="postgresql+psycopg2")
+    if address.get_backend_name() != "postgresql":
+        raise InputError(f"`database` must be SQLite or PostgreSQL, not {address.get_backend_name()}")
+    try:
+        return sa.create_engine(address, **options)
+    except ImportError as error:
+        raise InputError(f'PostgreSQL needs {error.name}: install the extra, `pip install ".[cluster]"`') from None
+
+
+def _tune_sqlite(connection: Any, _: Any) -> None:
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def lock(db: Db, name: str) -> None:
+    """Hold a named lock until the transaction ends. SQLite has one writer at a time anyway."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(int(digest(name.encode())[:15], 16))))
+
+
+def upsert(db: Db, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def put(db: Db, table: sa.Table, **values: Any) -> None:
+    """Insert one row, or replace these values in the row that has its key."""
+    db.execute(upsert(db, table).values(values).on_conflict_do_update(index_elements=table.primary_key, set_=values))
+
+
+def insert_new(db: Db, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Insert whole rows, given in column order, except those whose key is taken."""
+    if not rows:
+        return
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql(_sqlite_insert(table), list(rows))  # Core's parameter handling would triple the cost
+    else:
+        names = table.columns.keys()
+        # Writers that take their keys in one order cannot deadlock.
+        ordered = sorted(rows, key=lambda row: row[0])
+        db.execute(
+            postgresql.insert(table).on_conflict_do_nothing(), [dict(zip(names, row, strict=True)) for row in ordered]
+        )
+
+
+@cache
+def _sqlite_insert(table: sa.Table) -> str:
+    return str(sqlite.insert(table).on_conflict_do_nothing().compile(dialect=sqlite.dialect()))
+
+
+def in_chunks(values: Sequence[T] | Iterator[T], size: int = MAX_PARAMETERS) -> Iterator[list[T]]:
+    remaining = iter(values)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def stream(db: Db, query: sa.Select[*tuple[Any, ...]], size: int = 5000) -> Iterator[Sequence[Row]]:
+    return db.execute(query.execution_options(yield_per=size)).partitions()

@@ -1,0 +1,100 @@
+"""Money: what was spent, and the claims that reserve what is about to be."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from cascade_dag.store.database import Db, Row, in_chunks, insert_new, lock, upsert
+from cascade_dag.store.schema import claims, spend, submissions, workers
+
+_DIGESTS = claims.c.digest.in_(sa.bindparam("digests", expanding=True))
+_HOLDERS = sa.select(claims.c.digest, claims.c.owner).where(_DIGESTS)
+_RELEASE = sa.delete(claims).where(_DIGESTS, claims.c.owner == sa.bindparam("holder"))
+_SPENT = sa.select(sa.func.coalesce(sa.func.sum(spend.c.usd), 0.0)).where(
+    spend.c.day == sa.bindparam("day"), spend.c.basis != "recorded"
+)
+_RESERVED = sa.select(sa.func.coalesce(sa.func.sum(claims.c.usd), 0.0))
+# One statement, because a settlement elsewhere moves money from the one sum to the other.
+_COMMITTED = sa.select(_SPENT.scalar_subquery() + _RESERVED.scalar_subquery())
+
+
+@dataclass(slots=True)
+class Bill:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    assumed_usd: float = 0.0
+
+
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+def charge(db: Db, bill: Bill, workload: str, role: str, purpose: str, basis: str) -> None:
+    amounts = asdict(bill)
+    insert = upsert(db, spend)
+    added = {name: spend.c[name] + insert.excluded[name] for name in amounts}
+    key = {"day": today(), "workload": workload, "role": role, "purpose": purpose, "basis": basis}
+    db.execute(insert.on_conflict_do_update(index_elements=spend.primary_key, set_=added), key | amounts)
+
+
+def committed_today(db: Db) -> float:
+    """Spent today, and reserved by calls under way."""
+    return float(db.execute(_COMMITTED, {"day": today()}).scalar_one())
+
+
+def will_free_soon(db: Db) -> bool:
+    """Whether a running worker holds a reservation, most of which comes back when its call ends."""
+    held = sa.select(claims.c.digest).where(claims.c.usd > 0, claims.c.owner.in_(sa.select(workers.c.id)))
+    return db.execute(held.limit(1)).first() is not None
+
+
+def begin_claiming(db: Db) -> None:
+    """From here to the commit, no one else claims or settles."""
+    lock(db, "claims")
+
+
+def holders(db: Db, digests: Sequence[str]) -> dict[str, str]:
+    return {digest: owner for chunk in in_chunks(digests) for digest, owner in db.execute(_HOLDERS, {"digests": chunk})}
+
+
+def claim(db: Db, owner: str, role: str, ceilings: Sequence[tuple[str, float]]) -> None:
+    insert_new(db, claims, [(digest, owner, role, usd) for digest, usd in ceilings])
+
+
+def release(db: Db, owner: str, digests: Sequence[str]) -> None:
+    for chunk in in_chunks(digests):
+        db.execute(_RELEASE, {"digests": chunk, "holder": owner})
+
+
+def release_all(db: Db, owner: str) -> None:
+    db.execute(sa.delete(claims).where(claims.c.owner == owner))
+
+
+def reservations(db: Db, owner: str) -> dict[str, float]:
+    return dict(db.execute(sa.select(claims.c.digest, claims.c.usd).where(claims.c.owner == owner)).tuples().all())
+
+
+def forfeit(db: Db, owner: str, workload: str) -> None:
+    """Count a lost owner's calls as spent at their ceilings: the provider may have billed them."""
+    begin_claiming(db)
+    held = sa.select(claims.c.role, sa.func.count(), sa.func.sum(claims.c.usd)).where(claims.c.owner == owner)
+    for role, calls, usd in db.execute(held.group_by(claims.c.role)).all():
+        charge(db, Bill(calls, usd=usd, assumed_usd=usd), workload, role, "interrupted", "live")
+    release_all(db, owner)
+
+
+def spending(db: Db, workload: str) -> Sequence[Row]:
+    """Totals by role, purpose and basis."""
+    key = (spend.c.role, spend.c.purpose, spend.c.basis)
+    sums = [sa.cast(sa.func.sum(spend.c[name]), spend.c[name].type).label(name) for name in asdict(Bill())]
+    return db.execute(sa.select(*key, *sums).where(spend.c.workload == workload).group_by(*key).order_by(*key)).all()
+
+
+def open_submissions(db: Db, workload: str | None = None) -> Sequence[Row]:
+    """Without their manifests, which are large."""
+    query = sa.select(*(column for column in submissions.c if column.name != "manifest"))
+    return db.execute(query.where(submissions.c.workload == workload) if workload else query).all()

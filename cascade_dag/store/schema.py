@@ -1,0 +1,263 @@
+"""The tables. Times are Unix seconds. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+Digest = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _table(name: str, *parts: Any, **options: Any) -> Table:
+    # The prefix lets the store share a database with Dagster and with a team's own tables.
+    return Table(f"cascade_{name}", metadata, *parts, **options)
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _serial() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+# What was judged
+
+contents = _table("contents", _key("digest", Digest), _required("body"))
+
+# The digest of each file as last seen, so that an unchanged file is never hashed again.
+files = _table("files", _key("name"), _required("stamp"), _required("digest"))
+
+# One reading of one file, or one draw of the held-out split.
+revisions = _table(
+    "revisions",
+    _serial(),
+    _required("workload"),
+    _required("batch"),
+    _required("fingerprint"),
+    Column("file", Text),
+    Column("file_digest", Text),
+    Column("row_count", Integer),  # null until every row is in
+    Column("byte_count", BigInteger),
+    Column("pool", JSON),  # a draw: the rows of each revision that it was drawn from
+    _required("created_at", Double),
+    Index("cascade_revision_key", "workload", "batch", "fingerprint", unique=True),
+    Index("cascade_revision_file", "file_digest"),
+)
+
+samples = _table(
+    "samples",
+    _key("revision_id", Integer),
+    _key("position", Integer),
+    _required("sample_id", Digest),
+    _required("line", Integer),
+    _required("content", Digest),
+    Column("gold", Text),
+    Column("group_name", Text),
+    Column("slice", Text),
+    Index("cascade_sample_id", "revision_id", "sample_id"),
+    sqlite_with_rowid=False,
+)
+
+# What the judges said
+
+# A later attempt only ever follows a failure.
+verdicts = _table(
+    "verdicts",
+    _key("digest", Digest),
+    _key("attempt", Integer),
+    Column("model", Text),
+    _required("reply"),
+    Column("error", Text),
+    Column("input_tokens", Integer),
+    Column("output_tokens", Integer),
+    _required("cost", Double),
+    Column("request_id", Text),
+    Column("run_id", Text),
+    _required("created_at", Double),
+)
+
+answer_sets = _table(
+    "answer_sets",
+    _serial(),
+    _required("revision_id", Integer),
+    _required("fingerprint"),
+    _required("unreported_usd", Double),  # spent on it since labels were last published from it
+    Index("cascade_answer_set_key", "revision_id", "fingerprint", unique=True),
+)
+
+# One judge's answer to one sample, derived from verdicts.
+answers = _table(
+    "answers",
+    _key("set_id", Integer),
+    _key("position", Integer),
+    Column("label", Text),
+    Column("q", Double),
+    Column("detail", Text),
+    Column("error", Text),
+    _required("passing", Boolean),
+    _required("verdict_count", Integer),
+    _required("cost", Double),
+    sqlite_with_rowid=False,
+)
+
+model_versions = _table(
+    "model_versions",
+    _serial(),
+    _required("judge"),
+    _required("alias"),
+    _required("version"),
+    _required("pinned", Boolean),
+    _required("first_seen_at", Double),
+    _required("checked_at", Double),
+)
+
+# What was decided
+
+thresholds = _table(
+    "thresholds",
+    _serial(),
+    _required("workload"),
+    _required("fingerprint"),
+    _required("rule"),
+    _required("tau", Double),
+    _required("setup", JSON),
+    _required("evidence", JSON),
+    Column("run_id", Text),
+    _required("created_at", Double),
+    Index("cascade_threshold_workload", "workload", "id"),
+)
+
+# One publication of one batch's labels.
+labellings = _table(
+    "labellings",
+    _serial(),
+    _required("workload"),
+    _required("batch"),
+    _required("fingerprint"),
+    _required("revision_id", Integer),
+    _required("threshold_id", Integer),
+    Column("first_set_id", Integer),
+    _required("upstream_set_id", Integer),
+    _required("question"),
+    _required("jev_model"),
+    _required("upstream_model"),
+    _required("basis"),
+    _required("summary", JSON),
+    Column("changes", JSON),
+    Column("run_id", Text),
+    _required("published_at", Double),
+    Column("replaced_at", Double),
+    Index("cascade_labelling_batch", "workload", "batch"),
+)
+
+labels = _table(
+    "labels",
+    _key("labelling_id", Integer),
+    _key("position", Integer),
+    Column("label", Text),
+    _required("source"),
+    Column("q", Double),
+    _required("tau", Double),
+    Column("jev_label", Text),
+    Column("reason", Text),
+    sqlite_with_rowid=False,
+)
+
+human_labels = _table(
+    "human_labels",
+    _serial(),
+    _required("workload"),
+    _required("question"),
+    _required("content", Digest),
+    _required("label"),
+    _required("labeller"),
+    _required("created_at", Double),
+    Column("replaced_at", Double),
+    Index("cascade_human_label_content", "content"),
+)
+
+audits = _table(
+    "audits",
+    _serial(),
+    _required("workload"),
+    _required("series"),
+    _required("revision_id", Integer),
+    _required("audited", Integer),
+    _required("disagreed", Integer),
+    _required("tripped", Boolean),
+    _required("created_at", Double),
+    Index("cascade_audit_key", "workload", "series", "revision_id", unique=True),
+)
+
+# Money, and work in progress
+
+spend = _table(
+    "spend",
+    _key("day"),
+    _key("workload"),
+    _key("role"),
+    _key("purpose"),
+    _key("basis"),
+    _required("calls", BigInteger),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+    _required("usd", Double),
+    _required("assumed_usd", Double),  # the part of `usd` that was charged at its ceiling, for want of usage
+)
+
+# The right to buy one verdict, with the most that it can cost. The owner is a worker or a submission.
+claims = _table(
+    "claims",
+    _key("digest", Digest),
+    _required("owner"),
+    _required("role"),
+    _required("usd", Double),
+    sqlite_with_rowid=False,
+)
+
+workers = _table(
+    "workers",
+    _key("id"),
+    Column("run_id", Text),
+    Column("workload", Text),
+    _required("host"),
+    _required("pid", Integer),
+    _required("born_at", Double),
+    _required("beat_at", Double),
+)
+
+# Calls that are with a provider's batch API.
+submissions = _table(
+    "submissions",
+    _key("token"),
+    _required("workload"),
+    _required("role"),
+    _required("purpose"),
+    _required("judge"),
+    _required("sender"),
+    Column("batch_id", Text),
+    _required("call_count", Integer),
+    _required("manifest", JSON),
+    _required("created_at", Double),
+)
+
+# How the latest tries at one piece of work went. The subject is a batch, or the threshold.
+attempts = _table(
+    "attempts",
+    _key("workload"),
+    _key("subject"),
+    _required("goal"),
+    _required("tries", Integer),
+    Column("setback", Text),
+    Column("message", Text),
+    Column("budget", Double),
+    _required("tried_at", Double),
+)
+
+# Small shared values, such as when a rate limit next has room.
+notes = _table("notes", _key("name"), _required("value", Double))

@@ -1,0 +1,80 @@
+"""Heartbeats, which tell a slow worker from a dead one."""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+import sqlalchemy as sa
+
+from cascade_dag.store import ledger
+from cascade_dag.store.database import Db, Row, Store, put
+from cascade_dag.store.schema import workers
+
+BEAT_SECONDS = 1.5
+LAPSE_SECONDS = 25.0
+LAPSE_HERE_SECONDS = 4.0  # not zero: a container can share our host name and hide its processes
+
+
+@contextmanager
+def heartbeat(store: Store, run_id: str | None, workload: str | None = None) -> Iterator[str]:
+    """Register a worker for as long as the block lasts, and give its id."""
+    worker = uuid.uuid4().hex
+    who = {"id": worker, "run_id": run_id, "workload": workload, "host": socket.gethostname(), "pid": os.getpid()}
+    born_at = psutil.Process().create_time()
+    ended = threading.Event()
+
+    def beat() -> None:
+        with store.write() as db:
+            put(db, workers, **who, born_at=born_at, beat_at=time.time())
+
+    def keep_beating() -> None:
+        while not ended.wait(BEAT_SECONDS):
+            with suppress(sa.exc.OperationalError):  # the database may be back for the next beat
+                beat()
+
+    beat()
+    thread = threading.Thread(target=keep_beating, name="cascade-heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield worker
+    finally:
+        ended.set()
+        thread.join()
+        with store.write() as db:
+            bury(db, worker, workload)
+
+
+def bury(db: Db, worker: str, workload: str | None) -> None:
+    ledger.forfeit(db, worker, workload or "")
+    db.execute(sa.delete(workers).where(workers.c.id == worker))
+
+
+def roster(db: Db) -> tuple[list[Row], list[Row]]:
+    """The living workers, and the dead."""
+    living, dead = [], []
+    for worker in db.execute(sa.select(workers)):
+        (dead if _is_dead(worker) else living).append(worker)
+    return living, dead
+
+
+def free_claims_of_the_dead(db: Db) -> None:
+    for worker in roster(db)[1]:
+        ledger.forfeit(db, worker.id, worker.workload or "")
+
+
+def _is_dead(worker: Row) -> bool:
+    silence = time.time() - worker.beat_at
+    if worker.host != socket.gethostname():
+        return bool(silence > LAPSE_SECONDS)
+    if silence < LAPSE_HERE_SECONDS:
+        return False
+    try:
+        process = psutil.Process(worker.pid)
+        return bool(process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - worker.born_at) > 1)
+    except psutil.Error:
+        return True

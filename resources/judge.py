@@ -1,0 +1,26 @@
+"""A judge."""
+
+from typing import Any
+
+import dagster as dg
+from pydantic import ValidationError
+
+from cascade_dag.config.judge import JudgeSettings
+from cascade_dag.config.project import Project
+from cascade_dag.core.questions import Role
+from cascade_dag.errors import InputError
+from cascade_dag.judges.base import Judge
+from cascade_dag.judges.registry import build_judge
+
+
+class JudgeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The judge that cascade.yaml names for a role, unless `settings` names another."""
+
+    settings: dict[str, Any] | None = None
+
+    def judge(self, project: Project, workload: str, role: Role) -> Judge:
+        try:
+            settings = JudgeSettings(**self.settings) if self.settings else project.judges(workload)[role]
+        except ValidationError as error:
+            raise InputError(f"resource {role}: {error}") from None
+        return build_judge(project, role, settings)
