@@ -19,6 +19,9 @@ class Comparison(NamedTuple):
     preference: bool = False
 
 
+Played: TypeAlias = dict[Pair, Comparison]
+
+
 @dataclass(frozen=True)
 class Standings:
     scores: list[float]  # by candidate

@@ -55,13 +55,16 @@ def select_by_jev(rubric: Rubric, state: bytes) -> Procedure[Answer]:
         return _preference(answer)
 
     question = pair_question(rubric.instructions)
-    standings, made = yield from _play(rubric, _Pool(state), compare)
+    standings, made = yield from _play(rubric, _Pool(state), compare, thrifty=True)
     return _answer(standings, made)
 
 
 @failure_as_answer
 def select_by_cascade(rubric: Rubric, state: bytes, tau: float) -> Procedure[Answer]:
-    """The tournament in which Jev decides the comparisons with q >= tau, and the verifier the others."""
+    """The tournament in which Jev decides the comparisons with q >= tau, and the verifier the others.
+
+    Where Jev takes part the aim is to save verifier calls, so the tournament is thrifty.
+    """
 
     def compare(pair: bytes) -> Procedure[Comparison]:
         if not gate.escalates_all:
@@ -71,7 +74,7 @@ def select_by_cascade(rubric: Rubric, state: bytes, tau: float) -> Procedure[Ans
         return (yield from pair_rewards(rubric, pair))
 
     gate, question = Gate(tau), pair_question(rubric.instructions)
-    standings, made = yield from _play(rubric, _Pool(state), compare)
+    standings, made = yield from _play(rubric, _Pool(state), compare, thrifty=not gate.escalates_all)
     return _answer(standings, made, verified=sum(not comparison.preference for comparison in made))
 
 
@@ -122,13 +125,13 @@ def gold_outcomes(gold: str) -> list[float]:
 
 
 def _play(
-    rubric: Rubric, pool: _Pool, compare: Callable[[bytes], Procedure[Comparison]]
+    rubric: Rubric, pool: _Pool, compare: Callable[[bytes], Procedure[Comparison]], *, thrifty: bool
 ) -> Procedure[tuple[Standings, list[Comparison]]]:
     """The standings of all the pool's candidates, copies included, and the comparisons behind them."""
     if not pool.candidates:
         raise FailedVerdict(NO_CANDIDATES)
     verifier = rubric.verifier or Verifier()
-    rounds = play(len(pool.distinct), verifier.pivots, pool.seed, verifier.method)
+    rounds = play(len(pool.distinct), verifier.pivots, pool.seed, verifier.method, thrifty=thrifty)
     made: list[Comparison] = []
     step = next_round(rounds, None)
     while not isinstance(step, Standings):

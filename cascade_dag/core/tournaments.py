@@ -34,11 +34,16 @@ def tournament(
 
 
 def play(
-    n: int, pivots: int = 2, seed: int = 0, method: str = "fitted", comparisons: int | None = None
+    n: int, pivots: int, seed: int, method: str, comparisons: int | None = None, *, thrifty: bool = False
 ) -> Rounds[Standings]:
-    """`tournament` for a caller that makes the comparisons of a round at the same time."""
+    """`tournament` for a caller that makes the comparisons of a round at the same time.
+
+    If `thrifty`, `fitted` stops at a winner that is about as good as the best, rather than surely the best.
+    """
     _require_count("n", n, 1)
     _require_count("pivots", pivots, 1)
+    if not isinstance(seed, Integral):
+        raise ValueError(f"seed must be a whole number, not {seed!r}")
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if comparisons is not None:
@@ -51,7 +56,7 @@ def play(
     random.Random(int(seed)).shuffle(order)
     if method == "paper":
         return (yield from play_pivots(order, pivots))
-    return (yield from play_fitted(order, comparisons or pivot_comparisons(n, pivots)))
+    return (yield from play_fitted(order, comparisons or pivot_comparisons(n, pivots), thrifty))
 
 
 def next_round(rounds: Rounds[Standings], results: list[Comparison] | None) -> list[Pair] | Standings:
