@@ -9,7 +9,7 @@ import orjson
 
 from cascade_dag.core.questions import Call, Form, Question
 from cascade_dag.core.verdicts import Usage, Verdict
-from cascade_dag.errors import InputError, ProviderError
+from cascade_dag.errors import InputError
 from cascade_dag.judges import prompts
 from cascade_dag.judges.chat import CLOCK_SKEW, ChatJudge, not_run, read_text, state_then
 from cascade_dag.judges.failures import Failure
@@ -65,11 +65,12 @@ class AnthropicJudge(ChatJudge):
         return self.settings.reasoning_effort or ("low" if TAKES_EFFORT.search(self.alias) else None)
 
     def _headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
+        # Anthropic's SDK sends the key as a bearer token; its manual and the gateways name x-api-key.
+        return {"anthropic-version": API_VERSION} | super()._headers(key) | ({"x-api-key": key} if key else {})
 
     def _body(self, question: Question, model: str, max_output_tokens: int) -> dict[str, Any]:
         if question.form == "grade":
-            raise ProviderError(f"{self._name}: Claude gives no log-probabilities. Add a `scorer` judge that does")
+            raise InputError(f"{self._name}: Claude gives no log-probabilities. Add a `scorer` judge that does")
         output: dict[str, Any] = {"effort": self._effort} if self._effort else {}
         content: list[dict[str, Any]] = [{"type": "text", "text": state_then("")}]
         if question.form == "analysis":

@@ -51,8 +51,8 @@ class ChatJudge(HttpJudge, BatchJudge):
         return orjson.dumps(as_data(state))[1:-1]
 
     async def _batch_request(self, method: str, path: str, **content: Any) -> Any:
-        response = await self._connection.read(await self._batch_transfer(method, path, **content))
-        if not isinstance(reply := self._parse(response.content), dict):
+        body = await self._connection.read(await self._batch_transfer(method, path, **content))
+        if not isinstance(reply := self._parse(body), dict):
             raise PassingFault("the batch API's reply is not a JSON object", maybe_billed=True)
         return reply
 
@@ -88,7 +88,7 @@ class ChatJudge(HttpJudge, BatchJudge):
         response = await self._connection.transfer(method, path, **content)
         if response.is_success:
             return response
-        failure = Failure.of_body(response.status_code, (await self._connection.read(response)).content)
+        failure = Failure.of_body(response.status_code, await self._connection.read(response))
         if method == "POST" and (failure.status == 413 or (failure.status == 400 and failure.says(BATCH_TOO_LARGE))):
             raise BatchTooLarge(failure.describe(self._key))
         if method == "POST" and failure.status >= 500:  # it can come after the batch was taken

@@ -88,16 +88,16 @@ class HttpJudge(Judge):
         return self._filling(call.state).join(self._template(call, model))
 
     async def ask(self, call: Call, model: str) -> Verdict:
-        response = await self._connection.post(self.path, self.request_body(call, model))
-        if response.status_code != 200:
-            verdict = self._failed(Failure.of_body(response.status_code, response.content), response.headers, call)
-        elif (reply := self._parse(response.content)) is None:
+        status, headers, body = await self._connection.post(self.path, self.request_body(call, model))
+        if status != 200:
+            verdict = self._failed(Failure.of_body(status, body), headers, call)
+        elif (reply := self._parse(body)) is None:
             raise PassingFault("the reply is not JSON", maybe_billed=True)
         elif dig(dict, reply, "error"):  # a gateway that had sent its 200 before the model failed
             verdict = self._failed(Failure.of_reply(dig(int, reply, "error", "code") or 504, reply), {}, call)
         else:
             verdict = self._verdict(call.question, reply)
-        verdict.request_id = response.headers.get(self.request_id_header) or verdict.request_id
+        verdict.request_id = headers.get(self.request_id_header) or verdict.request_id
         return verdict
 
     async def close(self) -> None:

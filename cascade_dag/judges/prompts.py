@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from cascade_dag.core.questions import Question
-from cascade_dag.errors import ProviderError
+from cascade_dag.errors import InputError
 
 PROMPT_FORMAT = 1  # part of every verdict's digest: raise it when a change here can change an answer
 
@@ -73,7 +73,7 @@ def analysis_prompt(question: Question) -> Prompt:
 
 def letters(question: Question) -> str:
     if len(question.options) > len(ascii_uppercase):
-        raise ProviderError(
+        raise InputError(
             f"log-probabilities tell at most {len(ascii_uppercase)} options apart, one for each letter:"
             " use fewer `labels` or a lower `granularity`"
         )

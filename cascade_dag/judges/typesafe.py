@@ -6,7 +6,7 @@ import orjson
 
 from cascade_dag.core.questions import Call, Form, Question
 from cascade_dag.core.verdicts import Usage, Verdict
-from cascade_dag.errors import InputError, ProviderError
+from cascade_dag.errors import InputError
 from cascade_dag.judges.base import PROMPT_OVERHEAD_TOKENS
 from cascade_dag.judges.http import HOLE, HttpJudge
 from cascade_dag.judges.replies import REFUSED, Unreadable, dig, is_number, tokens
@@ -44,9 +44,9 @@ class TypeSafeJudge(HttpJudge):
     def _body(self, question: Question, model: str, max_output_tokens: int) -> dict[str, Any]:
         if question.form in ("score", "grade") and len(question.options) > MAX_LEVELS:
             fix = "lower the verifier's `granularity`" if question.form == "grade" else "use fewer `labels`"
-            raise ProviderError(f"{self._name}: Jev scores on at most {MAX_LEVELS} levels: {fix}")
+            raise InputError(f"{self._name}: Jev scores on at most {MAX_LEVELS} levels: {fix}")
         if question.form == "analysis":
-            raise ProviderError(f"{self._name}: Jev writes no analysis: take the `scorer` judge away")
+            raise InputError(f"{self._name}: Jev writes no analysis: take the `scorer` judge away")
         return {"model": model, "state": orjson.Fragment(HOLE), "questions": _questions(question)}
 
     def _usage(self, usage: Any) -> Usage | None:

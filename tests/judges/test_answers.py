@@ -3,7 +3,7 @@
 import pytest
 
 from cascade_dag.core.verdicts import flaw
-from cascade_dag.errors import ProviderError, UnknownModel
+from cascade_dag.errors import InputError, ProviderError, UnknownModel
 from tests.judges.calls import ANALYSIS, CHOICE, GRADE, GRADED, PAIRWISE, PROVIDERS, SCORE, YES_NO, ask, make_call
 from tests.support import answers
 from tests.support.exchange import Reply
@@ -130,7 +130,7 @@ def test_an_analysis_is_text_with_a_score_for_each_slot(judge, provider):
 )
 def test_a_verifier_without_logprobs_asks_for_a_scorer(server, judge, settings):
     server.script = ["no_logprobs"]
-    with pytest.raises(ProviderError, match="Add a `scorer` judge"):
+    with pytest.raises((InputError, ProviderError), match="Add a `scorer` judge"):
         ask(judge(**settings), GRADE, GRADED)
 
 
@@ -141,7 +141,7 @@ def test_a_first_judge_without_logprobs_stops_the_run(judge):
 
 def test_jev_refuses_too_fine_a_scale_before_any_call(server, judge):
     fine = type(GRADE)("grade", "?", tuple((str(n), None) for n in range(20)), "c", GRADE.slots)
-    with pytest.raises(ProviderError, match="granularity"):
+    with pytest.raises(InputError, match="granularity"):
         ask(judge("typesafe"), fine, GRADED)
     assert not server.requests
 

@@ -39,8 +39,10 @@ def first_probabilities(fields, labels, version):
     else:
         q = round(1 - (0.98 - 1 / count) * item.draw("doubt", version) ** 3, 2)
         top = item.truth if item.draw("jev", version) < q else item.wrong
-    rest = round((1 - q) / max(count - 1, 1), 2)
-    return {label: q if position == top else rest for position, label in enumerate(labels)}
+    # The others share the rest in hundredths. A single one left over is dropped, so sums of 0.99 occur.
+    each, spare = divmod(round((1 - q) * 100), max(count - 1, 1))
+    shares = [(each + (spare > 1 and position < spare)) / 100 for position in range(count - 1)]
+    return dict(zip(labels, [*shares[:top], q, *shares[top:]], strict=True))
 
 
 def upstream_label(fields, labels, version, accuracy=UPSTREAM_ACCURACY):

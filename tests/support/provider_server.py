@@ -177,8 +177,8 @@ class ProviderServer(Behaviour):
         return web.json_response(self.stats())
 
     async def _guard(self, api, handler, request):
-        header = "x-api-key" if api == "anthropic" else "authorization"
-        key = request.headers.get(header, "").removeprefix("Bearer ")
+        key = request.headers.get("authorization", "").removeprefix("Bearer ")
+        key = request.headers.get("x-api-key", key) if api == "anthropic" else key
         if self.key is not None and key != self.key:
             self.counts["bad_keys"] += 1
             return _response(self.error_reply(api, "bad_key" if key else "no_key", key=key))
@@ -186,7 +186,7 @@ class ProviderServer(Behaviour):
             return await handler(request)
         except Rejected as rejection:
             return _response(rejection.reply)
-        except ConnectionError:  # the client was killed
+        except (ConnectionError, orjson.JSONDecodeError):  # the client was killed, or sent no JSON
             return web.Response(status=400)
 
     async def _call(self, api, request):
