@@ -20,6 +20,7 @@ class Judge(ABC):
     forms: ClassVar[frozenset[Form]] = frozenset({"choice", "yes_no", "score"})
     tiers: ClassVar[frozenset[str]] = frozenset({"standard"})
     basis: ClassVar[str] = "live"  # or "recorded" or "simulated": what its verdicts and costs rest on
+    probed = False  # whether a call is made to learn the version behind the alias
 
     def __init__(self, settings: JudgeSettings, role: Role, folder: Path, environment: Mapping[str, str]) -> None:
         """Cheap, and needs no key: commands that spend nothing build judges too."""

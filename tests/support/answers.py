@@ -37,7 +37,7 @@ def first_probabilities(fields, labels, version):
     if marked := item.marked("jev", version):
         top, q = marked
     else:
-        q = round(1 - (0.98 - 1 / count) * item.draw("doubt", version) ** 3, 2)
+        q = round(1 - max(0.98 - 1 / count, 0) * item.draw("doubt", version) ** 3, 2)
         top = item.truth if item.draw("jev", version) < q else item.wrong
     # The others share the rest in hundredths. A single one left over is dropped, so sums of 0.99 occur.
     each, spare = divmod(round((1 - q) * 100), max(count - 1, 1))

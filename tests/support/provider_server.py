@@ -187,7 +187,7 @@ class ProviderServer(Behaviour):
         except Rejected as rejection:
             return _response(rejection.reply)
         except (ConnectionError, orjson.JSONDecodeError):  # the client was killed, or sent no JSON
-            return web.Response(status=400)
+            return web.json_response({"detail": "Invalid JSON."}, status=400)
 
     async def _call(self, api, request):
         exchange = WIRES[api].read(orjson.loads(await request.read()))

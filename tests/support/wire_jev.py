@@ -39,7 +39,9 @@ def read(body):
             criteria or (kind == "noul" and question.get("instructions"))
         ):
             raise Rejected(*error("bad_request"))
-        if not isinstance(criteria, {"score": list, "choice": dict}.get(kind, object)):
+        if not isinstance(criteria, {"score": list, "choice": dict}.get(kind, object)) or (
+            kind == "score" and None in criteria
+        ):
             raise Rejected(422, {"detail": [{"loc": ["body", "questions"], "msg": "Wrong type", "type": "type"}]})
         if kind == "score" and len(criteria) > 10:
             raise Rejected(400, {"detail": "Too many score levels. The maximum is 10."})
