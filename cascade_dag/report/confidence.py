@@ -1,0 +1,109 @@
+"""What Jev's confidence is worth: calibration, ranking of errors, and the mistakes that it was sure of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from cascade_dag.core import held_out, metrics
+from cascade_dag.core.gate import Gate
+from cascade_dag.core.metrics import Estimate, Floats, Ints, bootstrap_estimate, mean_estimate
+from cascade_dag.report.parts import FEWEST_GOLD, Part
+from cascade_dag.store import revisions
+from cascade_dag.store.database import Db
+
+MOST_MISTAKES = 8
+MOST_FIELDS = 12
+MOST_CHARACTERS = 600  # of each field
+
+
+def calibration(part: Part, labels: Sequence[str], selection: Part | None) -> dict[str, Any] | None:
+    """Over Jev's valid answers. The temperature is fitted on `selection`, or else on half of the groups."""
+    frame = _answered(part.frame)
+    if frame.empty:
+        return None
+    q, groups = frame["q"].to_numpy(), frame["group"].factorize()[0]
+    correct = held_out.credits(frame, Gate(0))["jev"].to_numpy()
+    probabilities, truth = _distributions(frame, labels)
+    decided = ~frame["tie"].to_numpy(bool)  # a tie is neither an error nor a success
+    doubt, wrong = 1 - q[decided], correct[decided] == 0
+    bins = metrics.confidence_bins(q)
+    if selection and selection is not part:
+        fit, test = _answered(selection.frame), frame
+    else:
+        first_half = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % 2 == 0
+        fit, test = frame[first_half], frame[~first_half]
+    return {
+        "items": len(frame),
+        "invalid": len(part.frame) - len(frame),
+        "errors": int(wrong.sum()),
+        "brier": mean_estimate(metrics.brier(probabilities, truth), groups, (0, 2)),
+        "nll": mean_estimate(metrics.nll(probabilities, truth), groups, None),
+        "ece": bootstrap_estimate(lambda weights: metrics.ece(q, correct, weights), groups),
+        "error_auroc": bootstrap_estimate(lambda weights: metrics.auroc(doubt, wrong, weights), groups[decided]),
+        "reliability": [
+            {"q": float(q[own].mean()), "items": int(own.sum()), "accuracy": mean_estimate(correct[own], groups[own])}
+            for own in (bins == number for number in np.unique(bins))
+        ],
+        "temperature": _temperature(fit, test, labels),
+    }
+
+
+def _temperature(fit: pd.DataFrame, test: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any] | None:
+    # With no error to learn from, the fit runs off to its coldest bound.
+    if min(len(fit), len(test)) < FEWEST_GOLD or (fit["jev"] == fit["gold"]).all():
+        return None
+    temperature = metrics.fit_temperature(*_distributions(fit, labels))
+    probabilities, truth = _distributions(test, labels)
+    raw, scaled = (metrics.nll(p, truth) for p in (probabilities, metrics.with_temperature(probabilities, temperature)))
+    return {
+        "value": temperature,
+        "fitted_on": len(fit),
+        "tested_on": len(test),
+        "nll_raw": float(raw.mean()),
+        "nll_scaled": float(scaled.mean()),
+        "nll_change": mean_estimate(scaled - raw, test["group"], None),
+    }
+
+
+def order_flip_rate(frame: pd.DataFrame) -> Estimate | None:
+    """It needs no gold label. None unless Jev judged pairs."""
+    orders = frame["detail"].dropna().map(lambda detail: orjson.loads(detail).get("orders")).dropna()
+    if orders.empty:
+        return None
+    return mean_estimate(metrics.order_flips(np.array(orders.tolist())), frame["group"][orders.index])
+
+
+def mistakes(db: Db, part: Part, gate: Gate) -> list[dict[str, Any]]:
+    """Jev's most confident errors, with their text."""
+    frame = _answered(part.frame)
+    frame = frame.assign(accepted=held_out.accepted(frame, gate))[(frame["jev"] != frame["gold"]) & ~frame["tie"]]
+    surest = frame.sort_values("q", ascending=False, kind="stable").drop_duplicates("content").head(MOST_MISTAKES)
+    names = ("id", "slice", "q", "jev", "upstream", "gold", "accepted")
+    return [
+        {name: None if pd.isna(row[name]) else row[name] for name in names} | {"fields": _excerpts(db, row["content"])}
+        for row in surest.to_dict("records")
+    ]
+
+
+def _excerpts(db: Db, content: str) -> dict[str, str]:
+    excerpts = {}
+    for name, value in list(orjson.loads(revisions.body(db, content) or b"{}").items())[:MOST_FIELDS]:
+        text = value if isinstance(value, str) else orjson.dumps(value).decode()
+        excerpts[name] = text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}…"
+    return excerpts
+
+
+def _answered(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[frame["q"].notna()]
+
+
+def _distributions(frame: pd.DataFrame, labels: Sequence[str]) -> tuple[Floats, Ints]:
+    probabilities = np.empty((len(frame), len(labels)))
+    for row, (label, q, detail) in enumerate(zip(frame["jev"], frame["q"], frame["detail"], strict=True)):
+        # A trajectory's answer stores none, but it has two labels, so q says all.
+        stored = orjson.loads(detail).get("probabilities") or {name: q if name == label else 1 - q for name in labels}
+        probabilities[row] = [stored[name] for name in labels]
+    return probabilities, pd.Index(labels).get_indexer(pd.Index(frame["gold"]))

@@ -1,0 +1,56 @@
+"""The figures as one HTML page that loads nothing and runs nothing."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from cascade_dag.report.charts import charts
+
+NOTHING = "\N{EN DASH}"
+
+
+def render(figures: dict[str, Any]) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"count": count, "percent": percent, "points": points, "decimal": decimal, "usd": usd}
+    pages.filters |= {"tau": tau, "when": when}
+    return pages.get_template("page.html").render(**figures, charts=charts(figures))
+
+
+def count(value: int | None) -> str:
+    return NOTHING if value is None else f"{value:,}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounded to all or to none."""
+    if share is None:
+        return NOTHING
+    return "<0.1%" if 1e-12 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+
+
+def points(share: float | None) -> str:
+    return decimal(None if share is None else share * 100, 1)
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return NOTHING if value is None else f"{value:z.{places}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def usd(dollars: float | None) -> str:
+    if dollars is None:
+        return NOTHING
+    return "<$0.0001" if 0 < dollars < 0.0001 else f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+
+
+def tau(value: float) -> str:
+    return "above 1" if value > 1 else f"{value:.9g}"
+
+
+def when(stamp: str) -> str:
+    return f"{stamp[:10]} {stamp[11:16]}"
