@@ -20,7 +20,8 @@ SMALL_GROUPS = 1.2  # found by enumerating splits whose whole loss hides in thei
 
 
 def certified_tau(evidence: Evidence, tolerance: float, risk: float) -> float:
-    taus = np.unique(evidence.q[evidence.q >= 0])[::-1]
+    # The first stands for every tau above the highest q seen. It too can fail, when the evidence is thin.
+    taus = np.unique(np.append(evidence.q[evidence.q >= 0], ESCALATE_ALL))[::-1]
     passed = np.logical_and.accumulate(passes(evidence, taus, tolerance, risk))
     return float(taus[passed].min(initial=ESCALATE_ALL))
 

@@ -46,11 +46,12 @@ def why_paper_rule_failed(evidence: Evidence, tolerance: float) -> str:
 def why_uncertified(evidence: Evidence, tolerance: float, risk: float) -> str:
     """Why even the strictest threshold failed, and the least that could change that."""
     rows, groups, needed = len(evidence), len(np.unique(evidence.group)), fewest_items(tolerance, risk)
+    ungroup = " Or, if all future items come from these same groups, drop the group column." if groups < rows else ""
     if groups < needed:
         unit = "items" if groups == rows else "independent groups"
         return (
             f"The split has {groups:,} {unit}, and certifying {tolerance * 100:g} points takes at least {needed:,} "
-            f"even if the judges never disagree. Add at least {needed - groups:,} more {unit}."
+            f"even if the judges never disagree. Add at least {needed - groups:,} more {unit}.{ungroup}"
         )
     if (strictest := evidence.q.max()) < 0:
         return f"Jev gave no valid answer on any of the {rows:,} items. Check the first-stage judge."
@@ -60,6 +61,7 @@ def why_uncertified(evidence: Evidence, tolerance: float, risk: float) -> str:
         return (
             f"The split's {rows:,} items{grouped} are too little independent evidence, even if the judges never "
             f"disagree. Add samples from new sources, to reach about {max(2 * rows, round(largest / tolerance)):,}."
+            f"{ungroup}"
         )
     top = evidence[evidence.q == strictest]
     return (

@@ -103,6 +103,11 @@ def test_certifying_stops_at_the_first_failure():
     assert curve == [(1.01, 1, 0, True), (1, 0.1, 0, True), (0.9, 0.075, 0.025, False), (0.8, 0, -0.05, False)]
 
 
+def test_gains_cannot_vouch_for_stricter_thresholds_than_any_seen():
+    frame = frame_of((2000, 0.9, "gained")).assign(group=np.arange(2000).clip(299))
+    assert select_threshold(frame).tau == ESCALATE_ALL
+
+
 def test_two_points_take_149_items():
     assert select_threshold(frame_of((149, 1.0, "agreed"))).tau == 1
     threshold = select_threshold(frame_of((100, 1.0, "agreed")))
