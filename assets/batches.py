@@ -1,20 +1,17 @@
 """The assets that have one partition per batch file."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
 from cascade_dag.assets import checks
-from cascade_dag.assets.running import cascade_for, options
+from cascade_dag.assets.running import Results, asset_of, cascade_for
 from cascade_dag.outputs import changes
 from cascade_dag.pipeline import labelling
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.labelling import Figures
 from cascade_dag.store import decisions, labellings
 from cascade_dag.store.database import Row
-
-Results = Iterator[dg.MaterializeResult[Any]]
 
 STEPS: dict[str, labelling.Step] = {
     "raw_samples": labelling.read_samples,
@@ -41,24 +38,24 @@ def batch_assets(name: str) -> list[dg.AssetsDefinition]:
             results = checks.selected(context, results)
             yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(version), check_results=results)
 
-    @dg.asset(**options(name), partitions_def=batches)
+    @asset_of(name, partitions_def=batches)
     def raw_samples(context: dg.AssetExecutionContext) -> Results:
         """One row per sample of a batch file, with the content that the judges will see."""
         yield from take(context)
 
-    @dg.asset(**options(name, "raw_samples", "jev_model"), partitions_def=batches)
+    @asset_of(name, "raw_samples", "jev_model", partitions_def=batches)
     def jev_verdicts(context: dg.AssetExecutionContext) -> Results:
         """One row per sample: the first judge's label and its confidence q. Pairs are asked in both orders."""
         yield from take(context)
 
-    @dg.asset(**options(name, "jev_verdicts", "threshold", "upstream_model"), partitions_def=batches)
+    @asset_of(name, "jev_verdicts", "threshold", "upstream_model", partitions_def=batches)
     def upstream_verdicts(context: dg.AssetExecutionContext) -> Results:
         """One row per sample whose q is below tau: the strong judge's label. A few accepted samples are audited too."""
         yield from take(context)
 
     specs = checks.label_specs(name, batches)
 
-    @dg.asset(**options(name, "jev_verdicts", "upstream_verdicts"), partitions_def=batches, check_specs=specs)
+    @asset_of(name, "jev_verdicts", "upstream_verdicts", partitions_def=batches, check_specs=specs)
     def final_labels(context: dg.AssetExecutionContext) -> Results:
         """One row per sample: Jev's label where q reaches tau, else the strong judge's, else the reason for none."""
         yield from take(context)

@@ -1,7 +1,6 @@
 """The assets that a workload has once: its model versions, its held-out evidence and its threshold."""
 
 import time
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, astuple
 from typing import Any
@@ -10,7 +9,7 @@ import dagster as dg
 
 from cascade_dag.assets import checks
 from cascade_dag.assets.curve import tau_curve
-from cascade_dag.assets.running import cascade_for, options
+from cascade_dag.assets.running import Results, asset_of, cascade_for
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.questions import Role
 from cascade_dag.engine.board import Tally
@@ -20,21 +19,19 @@ from cascade_dag.pipeline.freshness import Survey
 from cascade_dag.resources.wiring import TRIGGER_TAG
 from cascade_dag.store import attempts
 
-Results = Iterator[dg.MaterializeResult[Any]]
-
 
 def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
-    @dg.asset(**options(name))
+    @asset_of(name)
     def jev_model(context: dg.AssetExecutionContext) -> Results:
         """The version behind the first judge's alias, as a tiny real call reported it."""
         yield from _model(context, name, "jev")
 
-    @dg.asset(**options(name))
+    @asset_of(name)
     def upstream_model(context: dg.AssetExecutionContext) -> Results:
         """The version behind the strong judge's alias, as a tiny real call reported it."""
         yield from _model(context, name, "upstream", "scorer")
 
-    @dg.asset(**options(name))
+    @asset_of(name)
     def held_out_split(context: dg.AssetExecutionContext) -> Results:
         """One row per item that tau is chosen on: a frozen random draw of the samples, and the labelled set."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):
@@ -43,7 +40,7 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
                 metadata={"rows": revision.row_count}, data_version=dg.DataVersion(revision.fingerprint)
             )
 
-    @dg.asset(**options(name, "jev_model", "upstream_model", "held_out_split"))
+    @asset_of(name, "jev_model", "upstream_model", "held_out_split")
     def held_out_verdicts(context: dg.AssetExecutionContext) -> Results:
         """One row per held-out item, with the answers of both judges."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):
@@ -56,7 +53,7 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
             metadata = {"rows": totals[0].rows, **asdict(tally), "reused_verdicts": reused}
             yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(version))
 
-    @dg.asset(**options(name, "held_out_verdicts"), check_specs=checks.threshold_specs(name))
+    @asset_of(name, "held_out_verdicts", check_specs=checks.threshold_specs(name))
     def threshold(context: dg.AssetExecutionContext) -> Results:
         """Tau: the confidence at which Jev's verdict stands, for this question and this pair of model versions."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):

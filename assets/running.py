@@ -1,6 +1,6 @@
 """What the assets share: opening the cascade, and turning our errors into Dagster's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,16 +11,20 @@ from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import LOGIC
 from cascade_dag.resources.wiring import RESOURCE_KEYS, open_cascade
 
+Results = Iterator[dg.MaterializeResult[Any]]
 
-def options(workload: str, *parents: str) -> dict[str, Any]:
-    return {
-        "key_prefix": workload,
-        "group_name": workload,
-        "deps": [dg.AssetKey([workload, parent]) for parent in parents],
-        "required_resource_keys": set(RESOURCE_KEYS),
-        "code_version": str(LOGIC),
-        "output_required": False,  # a step that waits for a batch API yields nothing, and its children are skipped
-    }
+
+def asset_of(workload: str, *parents: str, **options: Any) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    decorator: Callable[[Callable[..., Any]], dg.AssetsDefinition] = dg.asset(
+        key_prefix=workload,
+        group_name=workload,
+        deps=[dg.AssetKey([workload, parent]) for parent in parents],
+        required_resource_keys=set(RESOURCE_KEYS),
+        code_version=str(LOGIC),
+        output_required=False,  # a step that waits for a batch API yields nothing, and its children are skipped
+        **options,
+    )
+    return decorator
 
 
 @contextmanager

@@ -45,7 +45,11 @@ def sweep_job(name: str, tags: dict[str, str]) -> dg.JobDefinition:
                     # An event costs more than judging a small batch, so a check that passes shows in metadata alone.
                     for result in results:
                         if not result.passed:
-                            found = {"metadata": result.metadata, "severity": result.severity, "partition": key}
+                            found: dict[str, Any] = {
+                                "metadata": result.metadata,
+                                "severity": result.severity,
+                                "partition": key,
+                            }
                             yield dg.AssetCheckEvaluation(asset_key, result.check_name or "", False, **found)
             if errors:
                 raise min(errors, key=lambda error: isinstance(error, AwaitingBatch))

@@ -189,4 +189,21 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Write the evidence as one self-contained HTML page."""
-    raise NotImplementedError
+    from cascade_dag.errors import InputError
+    from cascade_dag.pipeline.cascade import Cascade
+    from cascade_dag.report.figures import figures
+    from cascade_dag.report.page import render
+
+    with Cascade.opened(project, workload) as (cascade,):
+        found = figures(cascade)
+    if json:
+        say_json(found)
+    if output or not json:
+        path = output or Path(f"{workload}-report.html")
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} must end in .html")
+        try:
+            path.write_text(render(found), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror}") from None
+        say(f"Wrote {path}. Open it in a browser.", err=json)

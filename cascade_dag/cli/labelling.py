@@ -225,7 +225,7 @@ def export(
         )
         say(f"Wrote {written:,} rows to {output}.")
         survey = Survey(cascade)
-        say_basis(survey.latest and survey.latest.setup.basis)
+        say_basis(survey.latest.setup.basis if survey.latest else None)
         if not as_of and not batch and (due := survey.due()):
             unlabelled = sum(not each.labelling for each in due)
             say(

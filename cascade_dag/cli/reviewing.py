@@ -35,7 +35,7 @@ def review(
 
     with Cascade.opened(project, workload) as (cascade,):
         session = Review(cascade)
-        say_basis(cascade.setup and cascade.setup.basis)
+        say_basis(cascade.setup.basis if cascade.setup else None)
         before, labeller = session.outlook(), by or getpass.getuser()
         if carry_over:
             stored = session.carry_over()

@@ -14,11 +14,11 @@ class Settings(BaseModel):
 class Price(Settings):
     """Dollars per million tokens at the standard tier, and per call."""
 
-    input: float = Field(0, ge=0)
-    output: float = Field(0, ge=0)
-    cache_read: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
-    call: float = Field(0, ge=0)
+    input: float = Field(default=0, ge=0)
+    output: float = Field(default=0, ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    call: float = Field(default=0, ge=0)
 
 
 class JudgeSettings(Settings):
@@ -27,15 +27,15 @@ class JudgeSettings(Settings):
     base_url: str | None = None
     api_key_env: str | None = None  # "none" for a server that takes no key
     tier: Literal["standard", "flex", "batch"] = "standard"
-    concurrency: int | None = Field(None, ge=1, le=4096)
-    requests_per_minute: float | None = Field(None, gt=0)
-    timeout: float | None = Field(None, gt=0)
+    concurrency: int | None = Field(default=None, ge=1, le=4096)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    timeout: float | None = Field(default=None, gt=0)
     price: Price | None = None
     reasoning_effort: str | None = None
-    temperature: float | None = Field(None, ge=0)
-    max_output_tokens: int = Field(4096, ge=1)
+    temperature: float | None = Field(default=None, ge=0)
+    max_output_tokens: int = Field(default=4096, ge=1)
     path: str | None = None  # `replay`: the recorded verdicts
-    options: dict[str, Any] = {}  # for the user's own class
+    options: dict[str, Any] = {}  # extra request fields, or settings of the user's own class
 
     @field_validator("provider")
     @classmethod

@@ -26,15 +26,15 @@ RESERVED_NAMES = frozenset({"conf", "config", "context", "def", "input", "inputs
 
 
 class Automation(Settings):
-    tick_seconds: int = Field(15, ge=1)
-    probe_seconds: float = Field(3600, gt=0)
-    settle_seconds: float = Field(30, ge=0)
-    max_runs: int = Field(8, ge=1)
+    tick_seconds: int = Field(default=15, ge=1)
+    probe_seconds: float = Field(default=3600, gt=0)
+    settle_seconds: float = Field(default=30, ge=0)
+    max_runs: int = Field(default=8, ge=1)
 
 
 class Configuration(Settings):
-    daily_budget_usd: float | None = Field(None, ge=0)
-    database: str | None = Field(None, repr=False)
+    daily_budget_usd: float | None = Field(default=None, ge=0)
+    database: str | None = Field(default=None, repr=False)
     automation: Automation = Automation()
     judges: dict[Role, JudgeSettings] = {}
     workloads: dict[str, Workload] = Field(min_length=1)

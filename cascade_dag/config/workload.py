@@ -18,11 +18,12 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 
 class ThresholdSettings(Settings):
     rule: Literal["certified", "lower_bound", "point", "fixed"] = "certified"
-    tau: float | None = Field(None, ge=0, le=1.01)
-    tolerance: float = Field(0.02, gt=0, lt=1)
-    risk: float = Field(0.05, gt=0, le=0.5)
-    split_size: int = Field(2000, ge=1, le=100_000)
+    tau: float | None = Field(default=None, ge=0, le=1.01)
+    tolerance: float = Field(default=0.02, gt=0, lt=1)
+    risk: float = Field(default=0.05, gt=0, le=0.5)
+    split_size: int = Field(default=2000, ge=1, le=100_000)
     per_slice: bool = False
+    ignore_groups: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -34,15 +35,15 @@ class ThresholdSettings(Settings):
 
 
 class AuditSettings(Settings):
-    share: float = Field(0.01, ge=0, le=1)
-    cap: int = Field(200, ge=0, le=10_000)
+    share: float = Field(default=0.01, ge=0, le=1)
+    cap: int = Field(default=200, ge=0, le=10_000)
 
 
 class VerifierSettings(Settings):
     criteria: Texts = ()
-    granularity: int = Field(20, ge=2, le=20)
-    repeats: int = Field(4, ge=1, le=64)
-    pivots: int = Field(2, ge=1)
+    granularity: int = Field(default=20, ge=2, le=20)
+    repeats: int = Field(default=4, ge=1, le=64)
+    pivots: int = Field(default=2, ge=1)
     method: Literal["fitted", "paper"] = "fitted"
 
 
@@ -68,7 +69,7 @@ class Workload(Settings):
     audit: AuditSettings = AuditSettings()
     verifier: VerifierSettings | None = None
     schedule: str | None = None
-    rejudge_last: int | None = Field(None, ge=0)
+    rejudge_last: int | None = Field(default=None, ge=0)
     judges: dict[Role, JudgeSettings] = {}
 
     @field_validator("labels", "fields", mode="before")
@@ -118,6 +119,8 @@ class Workload(Settings):
         if self.kind in FIXED_LABELS and (taken := set(self.fields) & {*PAIR, CANDIDATES, STEPS, "analysis"}):
             name = min(taken)
             raise ValueError(f"the field name {name} is reserved: write `fields: {{another_name: {name}}}`")
+        if self.threshold.per_slice and self.kind == "best_of_n":
+            raise ValueError("kind best_of_n has one tau for all comparisons, so it takes no `per_slice`")
         if self.threshold.rule in ("lower_bound", "point") and not self.labelled:
             raise ValueError(f"`rule: {self.threshold.rule}` needs `labelled`, a file of samples with gold labels")
         return self

@@ -109,7 +109,7 @@ class Setup:
 
 
 def forms_needed(rubric: Rubric) -> dict[Role, Form]:
-    plain: Form = rubric.kind if rubric.kind in ("yes_no", "score") else "choice"  # type: ignore[assignment]
+    plain: Form = rubric.kind if rubric.kind in ("yes_no", "score") else "choice"
     first: Form = "grade" if rubric.kind == "progress" else plain
     if rubric.verifier is None:
         return {"jev": first, "upstream": plain}

@@ -130,7 +130,7 @@ class Lane:
                 if len(self._ready) <= self._ahead / 8 and len(self.spent_claims) * 4 >= self._window:
                     self._wake()
         finally:
-            self._pumps.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self._pumps.discard(asyncio.current_task())
             if not self._in_flight:
                 self._wake()
 

@@ -28,6 +28,4 @@ def build_judge(project: Project, role: Role, settings: JudgeSettings) -> Judge:
         raise InputError(f"judge {role}: cannot load provider {settings.provider}: {error}") from None
     if not (isinstance(kind, type) and issubclass(kind, Judge)) or kind.__abstractmethods__:
         raise InputError(f"judge {role}: {settings.provider} must subclass cascade_dag.Judge and define `ask`")
-    judge = kind(settings, role, project.folder, project.environment)
-    judge.probed = settings.provider in ("typesafe", "openai", "anthropic")
-    return judge
+    return kind(settings, role, project.folder, project.environment)

@@ -106,7 +106,8 @@ def versions_behind(db: Db, labelling: Row) -> tuple[set[str], set[str]]:
 
 
 def _pages(db: Db, labelling: Row) -> Iterator[list[Row]]:
-    page, size = [], 0
+    page: list[Row] = []
+    size = 0
     for rows in stream(db, stored_labels(labelling), 50):
         page += rows
         size += sum(len(row.body or "") for row in rows)

@@ -39,14 +39,16 @@ def audit(cascade: Cascade, decision: Decision, tallies: Sequence[tuple[Row, Tal
     with cascade.store.write() as db:
         lock(db, f"audit:{cascade.name}")
         seen = decisions.audits_of(db, cascade.name, evidence["series"])
-        history = [(row.audited, row.disagreed) for row in seen.values()]
+        vouched_for = set(evidence["vouched_for"])
+        history = [(row.audited, row.disagreed) for key, row in seen.items() if key not in vouched_for]
         for revision, _ in tallies:
             if revision.id in seen:
                 continue
             both = asked[revision.id]
-            history.append(counts := _count(db, both[1].selection) if both else (0, 0))
-            testable = bool(counts[1]) and revision.id not in evidence["vouched_for"]
-            tripped = testable and has_drifted(tuple(evidence["baseline"]), history, evidence["risk"])
+            counts, tripped = _count(db, both[1].selection) if both else (0, 0), False
+            if counts[0] and revision.id not in vouched_for:
+                history.append(counts)
+                tripped = has_drifted(tuple(evidence["baseline"]), history, evidence["risk"])
             decisions.add_audit(db, cascade.name, evidence["series"], revision.id, counts, tripped)
             if tripped:
                 break

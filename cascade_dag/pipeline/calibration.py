@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ["id", "content", "gold", "group", "slice", "jev", "q", "detail", "jev_cost", "upstream", "upstream_cost"]
+CERTIFIED_UNITS = {
+    "best_of_n": "Tau gates single comparisons, and says nothing of winners.",
+    "progress": "Tau gates the final yes or no, and says nothing of the scores.",
+}
 
 
 def assignments(survey: Survey) -> tuple[Assignment, Assignment]:
@@ -46,10 +50,11 @@ def held_out_frame(cascade: Cascade, sets: list[int], meaning: str) -> "pd.DataF
     with cascade.store.read() as db:
         frame = pd.DataFrame(answers.side_by_side(db, *sets), columns=COLUMNS).astype({"q": float, "gold": object})
         reviewed = frame["content"].map(human.current(db, cascade.name, meaning)).astype(object)
+    groups = frame["group"].astype(object).fillna(frame["content"])  # copies of one content are not independent
     return frame.assign(
         file_gold=frame["gold"],
         gold=reviewed.fillna(frame["gold"]),
-        group=frame["group"].astype(object).fillna(frame["content"]),  # copies of one content are not independent
+        group=frame.index if cascade.workload.threshold.ignore_groups else groups,
         tie=(frame["q"] == 0.5) & (cascade.rubric.kind in ("pairwise", "best_of_n")),
     )
 
@@ -94,7 +99,9 @@ def weigh(survey: Survey, frame: "pd.DataFrame") -> dict[str, Any]:
     if settings.rule in ("lower_bound", "point"):
         chosen = selection_rows(unreviewed)
         selecting, checking = unreviewed[chosen], unreviewed[~chosen]
-    threshold = select_threshold(selecting, **settings.model_dump(exclude={"split_size"}))
+    threshold = select_threshold(selecting, **settings.model_dump(exclude={"split_size", "ignore_groups"}))
+    if unit := CERTIFIED_UNITS.get(survey.cascade.rubric.kind):
+        threshold = replace(threshold, promise=f"{threshold.promise} {unit}")
     gate = Gate(threshold.tau, threshold.slices)
     if settings.rule == "certified" and not gate.escalates_all and held_out.saves_nothing(frame, gate):
         advice = f"At tau {gate.tau:g}, Jev's verdicts would cost more than the upstream calls that they save."

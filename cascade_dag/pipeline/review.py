@@ -67,7 +67,7 @@ class Review:
             for labelling in self._survey.published.values():
                 if labelling.summary["unresolved"] and labelling.question == self._question and len(unresolved) < most:
                     query = labellings.unresolved(labelling, samples.c.content, samples.c.sample_id)
-                    unresolved |= dict(db.execute(query.limit(most)).tuples().all())
+                    unresolved |= dict(db.execute(query.limit(most)).all())
             room = most - min(len(unresolved), most // 2)
             chosen = list((dict(list(valuable.items())[:room]) | unresolved).items())[:most]
             return [self._item(sample_id, content, revisions.body(db, content)) for content, sample_id in chosen]

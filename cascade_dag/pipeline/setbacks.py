@@ -27,7 +27,7 @@ def record(cascade: Cascade, error: CascadeError, goals: dict[str, str]) -> None
                 db, cascade.name, subject, goal, kind, str(error), budget, excused=kind in (BUDGET, AWAITING)
             )
         if isinstance(error, VersionMoved) and error.version:
-            judge = cascade.judges[error.role]
+            judge = next(judge for role, judge in cascade.judges.items() if role == error.role)
             versions.observe(db, judge_key(judge), judge.alias, error.version, pinned=False)
         if isinstance(error, VersionMoved | ProviderError):
             # A probe must now succeed before automation asks for more, so an outage uses up no batch's tries.

@@ -36,7 +36,7 @@ def try_model(cascade: Cascade, role: Role, model: str, size: int) -> dict[str, 
     flips = Counter(
         (a[role] or "invalid", b[role] or "invalid") for a, b in zip(old, new, strict=True) if a[role] != b[role]
     )
-    figures = {
+    figures: dict[str, Any] = {
         "judge": role,
         "models": [each.fresh().desks[role].asker.model for each in (cascade, candidate)],
         "basis": judge.basis,

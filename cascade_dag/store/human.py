@@ -13,7 +13,7 @@ c = human_labels.c
 
 def current(db: Db, workload: str, question: str) -> dict[str, str]:
     query = sa.select(c.content, c.label).filter_by(workload=workload, question=question, replaced_at=None)
-    return dict(db.execute(query).tuples().all())
+    return dict(db.execute(query).all())
 
 
 def newest_id(db: Db, workload: str, question: str) -> int | None:

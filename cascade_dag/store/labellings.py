@@ -152,7 +152,7 @@ def holding(db: Db, workload: str, sample_id: str) -> list[tuple[Row, int]]:
     found = sa.select(samples.c.revision_id, samples.c.position).where(
         samples.c.revision_id.in_(published), samples.c.sample_id == sample_id
     )
-    positions = dict(db.execute(found).tuples().all())
+    positions = dict(db.execute(found).all())
     rows = db.execute(
         _WITH_FILE.where(labellings.c.workload == workload, labellings.c.revision_id.in_(list(positions)))
     )
@@ -172,5 +172,5 @@ def unresolved_reasons(db: Db, workload: str) -> Counter[str]:
     for labelling in current(db, workload).values():
         if labelling.summary["unresolved"]:
             query = unresolved(labelling, labels.c.reason, sa.func.count()).order_by(None).group_by(labels.c.reason)
-            reasons.update(dict(db.execute(query).tuples().all()))
+            reasons.update(dict(db.execute(query).all()))
     return reasons

@@ -75,7 +75,7 @@ def release_all(db: Db, owner: str) -> None:
 
 
 def reservations(db: Db, owner: str) -> dict[str, float]:
-    return dict(db.execute(sa.select(claims.c.digest, claims.c.usd).where(claims.c.owner == owner)).tuples().all())
+    return dict(db.execute(sa.select(claims.c.digest, claims.c.usd).where(claims.c.owner == owner)).all())
 
 
 def forfeit(db: Db, owner: str, workload: str) -> None:

@@ -56,7 +56,8 @@ def bury(db: Db, worker: str, workload: str | None) -> None:
 
 def roster(db: Db) -> tuple[list[Row], list[Row]]:
     """The living workers, and the dead."""
-    living, dead = [], []
+    living: list[Row] = []
+    dead: list[Row] = []
     for worker in db.execute(sa.select(workers)):
         (dead if _is_dead(worker) else living).append(worker)
     return living, dead

@@ -1,0 +1,84 @@
+import os
+import shutil
+import uuid
+
+import dagster as dg
+import pytest
+import sqlalchemy as sa
+
+from cascade_dag.engine import lane
+from cascade_dag.instance import INSTANCE, write_yaml
+from tests.support.project import Project
+from tests.support.provider_server import ProviderServer
+
+AMBIENT = (
+    "CASCADE_PROJECT",
+    "CASCADE_DATABASE",
+    "CASCADE_AUTOMATION",
+    "DAGSTER_HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+)
+VENDORS = ("TYPESAFE_", "OPENAI_", "ANTHROPIC_")
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch):
+    """A developer's own keys, database or proxy must never be reached."""
+    for name in list(os.environ):
+        if name.upper() in AMBIENT or name.startswith(VENDORS):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def blank_dagster_home(tmp_path_factory):
+    """Copying an instance is much quicker than making one."""
+    home = tmp_path_factory.mktemp("dagster")
+    write_yaml(home / "dagster.yaml", INSTANCE)
+    dg.DagsterInstance.from_config(str(home)).dispose()
+    return home
+
+
+@pytest.fixture
+def server():
+    with ProviderServer() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, server, blank_dagster_home, monkeypatch):
+    monkeypatch.setattr(lane, "BACKOFF_SECONDS", 0.01)
+    shutil.copytree(blank_dagster_home, tmp_path / ".cascade/dagster")
+    return Project(tmp_path, server)
+
+
+def service(variable):
+    if url := os.environ.get(variable):
+        return url
+    if os.environ.get("CASCADE_TEST_EVERYTHING"):
+        pytest.fail(f"{variable} is not set")
+    pytest.skip(f"{variable} is not set")
+
+
+@pytest.fixture
+def redis():
+    return service("CASCADE_TEST_REDIS")
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database."""
+    admin = sa.create_engine(service("CASCADE_TEST_POSTGRES"), isolation_level="AUTOCOMMIT")
+    name = f"test_{uuid.uuid4().hex}"
+    with admin.connect() as db:
+        db.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield admin.url.set(database=name).render_as_string(hide_password=False)
+        db.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    admin.dispose()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def on_each_database(request, project):
+    if request.param == "postgres":
+        project.configure(database=request.getfixturevalue("postgres"))

@@ -1,0 +1,116 @@
+"""Providers that misbehave."""
+
+import json
+
+import pytest
+
+from cascade_dag.engine import lane
+from tests.support.project import row, rows
+from tests.support.provider_server import KEY
+
+
+@pytest.mark.parametrize("fault", ["unavailable", "overloaded", "rate_limit", "reset", "hang", "cut_body", "not_json"])
+def test_a_passing_fault_is_tried_again(project, server, fault):
+    for role in ("jev", "upstream"):
+        project.judge(role, timeout=2)
+    project.write("a", [row(1, 0.6, note=f"[fault:{fault}*1]")])
+    assert project.calls_of(project.run) == (2, 2)
+    assert project.labels("label", "q") == {"1": ("bad", 0.6)}
+    status = project.status()
+    assert status["spent_usd"] - status["assumed_usd"] == pytest.approx(server.dollars - server.lost_dollars)
+    assert status["assumed_usd"] >= server.lost_dollars
+
+
+def test_retry_after_is_obeyed(project, server):
+    server.retry_after = 0.7
+    project.write("a", [row(1, 0.95, note="[fault:rate_limit*1]")])
+    project.run()
+    first, second = server.calls()
+    assert second.time - first.time >= 0.7
+
+
+def test_flex_waits_out_capacity_errors_and_cost_follows_the_tier_that_served(project, server):
+    project.judge("upstream", tier="flex")
+    server.retry_after = 0
+    project.write("a", [row(1, 0.6, note="[fault@upstream:no_capacity*8]")])
+    project.run()
+    server.served_tier = "standard"
+    project.write("b", [row(2, 0.6)])
+    project.run()
+    assert [call.tier for call in server.paid("upstream")] == ["flex", "standard"]
+    assert project.status()["spent_usd"] == pytest.approx(server.dollars)
+
+
+@pytest.mark.parametrize("fault", ["too_long", "firewall", "empty"])
+def test_an_item_that_jev_cannot_answer_escalates_alone_and_once(project, fault):
+    project.write("a", [*rows(20, q=0.95), row("odd", 0.95, note=f"[fault@jev:{fault}]")])
+    assert project.calls_of(project.run) == (21, 1)
+    assert project.labels("source")["odd"] == ("upstream",)
+
+
+def test_an_item_that_keeps_failing_stops_no_batch_and_gets_another_chance(project):
+    project.write("a", [*rows(5, q=0.6), row("odd", 0.6, note=f"[fault@upstream:unavailable*{lane.TRIES}]")])
+    assert project.calls_of(lambda: project.run(expect=1)) == (6, 5 + lane.TRIES)
+    assert project.labels("source")["odd"] == ("unresolved",)
+    assert project.calls_of(project.run) == (0, 1)
+    assert project.labels()["odd"] == "bad"
+
+
+@pytest.mark.parametrize(
+    ("fault", "count"), [("unavailable", 3000), ("unavailable", 3), ("empty", 3000), ("empty", 20)]
+)
+def test_when_jev_fails_on_most_items_nothing_goes_upstream(project, server, fault, count):
+    project.write("a", rows(count, q=0.95))
+    server.hook = lambda exchange: None if exchange.is_probe else fault
+    for _ in range(2):
+        jev, upstream = project.calls_of(lambda: project.run(expect=1))
+        assert (upstream, jev < 400) == (0, True)
+    server.hook = None
+    project.run(retry_unresolved=fault == "empty")
+    assert set(project.labels("source").values()) == {("jev",)}
+
+
+def test_one_slow_reply_stalls_no_other(project, server):
+    project.write("a", [row("slow", 0.95), *rows(6000, q=0.95)])
+    # It is answered only after it has timed out, and by then all the others must have been asked.
+    project.judge("jev", timeout=15)
+    server.script = ["hang"]
+    project.run()
+    calls = server.calls()
+    assert calls[-1].state == calls[0].state
+
+
+def test_a_gateway_that_echoes_the_alias_is_said_to_hide_changes(project, server):
+    server.echo_alias = True
+    project.write("a", [row(1, 0.95)])
+    project.run()
+    assert "only echoes the name jev-latest" in " ".join(project.status()["notes"])
+
+
+def test_a_retired_version_leads_to_the_new_one(project, server):
+    project.write("a", rows(20, q=0.95))
+
+    def retire(exchange):
+        if not exchange.is_probe and exchange.model == "jev-1.14.0":
+            server.aliases["jev-latest"] = "jev-1.16.0"
+            return "unknown_model"
+        return None
+
+    server.hook = retire
+    project.run()
+    assert set(project.labels("jev_model").values()) == {("jev-1.16.0",)}
+
+
+def test_keys_and_sample_text_stay_out_of_logs_and_keys_out_of_everything(project, server):
+    project.write("a", [row(1, 0.6, note="private words"), row(2, 0.6, note="private words [fault@upstream:refusal]")])
+    said = [project.cli("run", expect=1)]
+    project.write("b", [row(3, 0.6, note="private words [fault@upstream:bad_key]")])
+    said += [project.cli("run", expect=1), project.cli("status"), project.cli("report", "w")]
+    printed = "".join(done.stdout + done.stderr for done in said)
+    assert "401" in printed
+    assert KEY not in printed + json.dumps(project.json("explain", "w", "2"))
+    assert "private words" not in printed
+    for path in project.folder.rglob("*"):
+        if path.is_file() and path.name != ".env":
+            assert KEY.encode() not in path.read_bytes(), path
+            assert "dagster" not in path.parts or b"private words" not in path.read_bytes(), path
