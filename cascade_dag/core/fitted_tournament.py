@@ -14,6 +14,7 @@ REMATCH_DISCOUNT = 0.7  # a judge may well repeat its error when the same two me
 # The expected regret, as a share of a typical difference in reward, at which the leader has won:
 SURE = 0.0001
 SURE_ENOUGH = 0.05
+SMALL_POOL = 6  # regret is summed over the rivals, so a larger pool is allowed more
 
 
 def play_fitted(order: list[int], budget: int, thrifty: bool) -> Rounds[Standings]:
@@ -67,9 +68,10 @@ def _outranks(champion: int, leader: int, played: Played) -> bool:
 
 
 def _is_decided(fit: Strengths, played: Played, thrifty: bool) -> bool:
+    n = len(fit.means)
     # Preferences cost next to nothing, so thrift begins only when the grades start to add up.
-    if thrifty and 2 * sum(not result.preference for result in played.values()) >= len(fit.means):
-        return fit.regret < SURE_ENOUGH
+    if thrifty and 2 * sum(not result.preference for result in played.values()) >= n:
+        return fit.regret < SURE_ENOUGH * max(1, n / SMALL_POOL)
     return fit.measured and fit.regret < SURE
 
 
