@@ -14,7 +14,7 @@ Ints = NDArray[np.intp]
 RESAMPLES = 2000
 TAIL = 0.025  # on each side of a 95% interval
 FLOOR = 1e-6  # judges report probabilities of exactly 0
-BINS = 10
+EDGES = np.arange(11) / 10  # linspace would put the edge at 0.7 just above a q of 0.7
 TEMPERATURES = (0.05, 20.0)
 WEIGHTS_AT_ONCE = 500_000
 
@@ -38,15 +38,15 @@ def nll(probabilities: Floats, truth: Ints) -> Floats:
     return np.asarray(-np.log(np.maximum(probabilities[np.arange(len(truth)), truth], FLOOR)))
 
 
-def confidence_bins(q: Floats, lowest: float = 0.0) -> Ints:
-    """Ten equal bins from `lowest` to 1, each holding its lower edge. Rounding keeps float error from choosing."""
-    return np.asarray(np.round((q - lowest) / (1 - lowest) * BINS, 9).astype(np.intp).clip(0, BINS - 1))
+def confidence_bins(q: Floats, edges: Floats = EDGES) -> Ints:
+    """Each bin holds its lower edge, and the last holds 1 as well."""
+    return np.digitize(q, edges[1:-1])
 
 
-def ece(q: Floats, correct: Floats, weights: Floats | None = None, lowest: float = 0.0) -> Floats:
+def ece(q: Floats, correct: Floats, weights: Floats | None = None, edges: Floats = EDGES) -> Floats:
     """Expected calibration error: one value, or one for each row of `weights`."""
     weights = np.ones(len(q)) if weights is None else weights
-    gaps = np.eye(BINS)[confidence_bins(q, lowest)] * (correct - q)[:, None]
+    gaps = np.eye(len(edges))[confidence_bins(q, edges)] * (correct - q)[:, None]
     return np.asarray(np.abs(weights @ gaps).sum(axis=-1) / weights.sum(axis=-1))
 
 

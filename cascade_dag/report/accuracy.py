@@ -88,7 +88,7 @@ def _baselines(part: Part, fees: "pd.Series[float]", first_fee: float) -> dict[s
 
 def slices(decision: Decision, part: Part | None, published: Published) -> dict[str, Any]:
     """The largest slices, those with the greatest loss first."""
-    gate, worst = decision.gate, decision.evidence["slice_losses"]
+    gate, worst = decision.gate, decision.evidence["slice_losses"] if decision.rule == "certified" else {}
     volumes, count = published.slices(MOST_SLICES)
     scored = part.frame["slice"].value_counts().index.tolist() if part else []
     names = list(dict.fromkeys([*volumes, *scored, *worst]))
@@ -108,7 +108,8 @@ def slices(decision: Decision, part: Part | None, published: Published) -> dict[
                 "loss": _loss(own, gate) if own and part and part.has_upstream else None,
             }
         )
-    return {"count": max(count, len(names)), "rows": sorted(rows, key=lambda row: -(row["worst_loss"] or 0))}
+    rows.sort(key=lambda row: (row["worst_loss"] or 0, row["loss"]["value"] if row["loss"] else 0), reverse=True)
+    return {"count": max(count, len(names)), "rows": rows}
 
 
 def reviewed(split: pd.DataFrame) -> dict[str, int] | None:

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG data URIs. They hold no text of the user's: that is left to the page, which escapes it."""
+"""The report's charts, as SVG data URIs. The user's own text is left to the page, which escapes it."""
 
 import base64
 import io

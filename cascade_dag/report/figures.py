@@ -12,7 +12,7 @@ from cascade_dag.pipeline.calibration import held_out_frame
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.report import accuracy, confidence, history, kinds
 from cascade_dag.report.label_rates import label_rates
-from cascade_dag.report.parts import Part, parts_of
+from cascade_dag.report.parts import parts_of
 from cascade_dag.report.published import Published
 from cascade_dag.store import decisions, labellings
 from cascade_dag.store.database import Db
@@ -31,6 +31,10 @@ def figures(cascade: Cascade) -> dict[str, Any]:
     with cascade.store.read() as db:
         everything = Published(db, list(labellings.current(db, cascade.name).values()))
         governed = _governed_by(db, decision, everything)
+        evidence = _evidence(decision, split, governed)
+        cost = {key: standing[key] for key in COSTS}
+        if each := evidence["selection"] and evidence["selection"]["all_verified_usd_per_pool"]:
+            cost["upstream_only_usd"] = each * everything.total("rows")
         return {
             "workload": cascade.name,
             "kind": rubric.kind,
@@ -41,11 +45,11 @@ def figures(cascade: Cascade) -> dict[str, Any]:
             "threshold": {
                 **{key: decision.evidence[key] for key in ("rule", "tau", "slices", "tolerance", "risk", "promise")},
                 "escalates_all": decision.gate.escalates_all,
-                "split_items": len(split),
+                "chosen_on": decision.evidence["items"],
                 "chosen_at": stamp(decision.created_at),
                 "out_of_date": standing["threshold"]["out_of_date"],
             },
-            "cost": {key: standing[key] for key in COSTS},
+            "cost": cost,
             "labels": {
                 "total": everything.total("rows"),
                 "under_this_tau": governed.total("rows"),
@@ -56,7 +60,7 @@ def figures(cascade: Cascade) -> dict[str, Any]:
                 "unresolved_reasons": standing["unresolved_reasons"],
             },
             "notes": standing["notes"],
-            **_evidence(decision, split, governed),
+            **evidence,
             "audit": history.audit(db, cascade.name, decision),
             "history": history.thresholds(db, cascade.name),
         }
@@ -74,15 +78,16 @@ def _governed_by(db: Db, decision: Decision, published: Published) -> Published:
 def _evidence(decision: Decision, split: pd.DataFrame, published: Published) -> dict[str, Any]:
     gate, rubric = decision.gate, decision.setup.rubric
     parts = parts_of(decision, split, published)
-    main: Part | None = parts[0] if parts else None
+    main = parts[0] if parts else None
     selection = next((part for part in parts if part.name == "selection"), None)
     is_pools = rubric.kind == "best_of_n"
+    pairs = published.sample if split.empty and rubric.kind == "pairwise" else split
     return {
         "accuracy": [accuracy.summary(part, gate) for part in parts],
         "reviewed": accuracy.reviewed(split),
         "trade_off": main and accuracy.trade_off(main, gate),
         "calibration": main and confidence.calibration(main, decision.setup.held_out.rubric.labels, selection),
-        "order_flip_rate": confidence.order_flip_rate(split if len(split) or is_pools else published.sample),
+        "order_flip_rate": confidence.order_flip_rate(pairs),
         "mistakes": confidence.mistakes(published.db, main, gate) if main else [],
         "slices": accuracy.slices(decision, main, published),
         "rates": None if is_pools else label_rates(published, rubric.labels, parts, gate),

@@ -16,7 +16,7 @@ from cascade_dag.report.published import Published
 from cascade_dag.store import revisions
 from cascade_dag.store.database import Db
 
-MOST_REPLAYED = 300
+MOST_REPLAYED = 200
 MOST_TRAJECTORIES = 12  # drawn, of each outcome
 STAGES = np.linspace(0, 1, 21)
 
@@ -25,10 +25,14 @@ def selection(published: Published, setup: Setup) -> dict[str, Any]:
     pools = _labelled(published.sample)
     details = [orjson.loads(detail) for detail in pools["final_detail"]]
     comparisons = sum(detail["comparisons"] for detail in details)
+    verified = sum(detail.get("verified", 0) for detail in details)
+    # An escalated pool's fee includes Jev's comparisons, which its first tournament has about as many of.
+    verifier_usd = float((pools["upstream_cost"] - pools["jev_cost"].fillna(0)).clip(lower=0).sum())
     return {
         "pools": len(pools),
         "comparisons": comparisons,
-        "verified": sum(detail.get("verified", 0) for detail in details),
+        "verified": verified,
+        "all_verified_usd_per_pool": verifier_usd / verified * comparisons / len(pools) if verified else None,
         "wholly_verified": sum(0 < detail["comparisons"] == detail.get("verified") for detail in details),
         "outcomes": _outcomes(published.gold_sample),
         "verifier_only": _verifier_only(published.db, pools, setup),
@@ -55,7 +59,7 @@ def _verifier_only(db: Db, pools: pd.DataFrame, setup: Setup) -> dict[str, Any]:
     tried = pools.sample(min(len(pools), MOST_REPLAYED), random_state=0)
     play, same = setup.upstream(ESCALATE_ALL), []
     for sample_id, content, winner in zip(tried["id"], tried["content"], tried["label"], strict=True):
-        job = Job((0, 0), sample_id, play(revisions.body(db, content)), Tally())
+        job = Job(None, sample_id, play(revisions.body(db, content)), Tally())
         ended = all(stored for _, stored in recall(db, setup.askers, [job])) and job.answer.label is not None
         same.append(float(job.answer.label == winner) if ended else np.nan)
     replayed = int(np.isfinite(same).sum())

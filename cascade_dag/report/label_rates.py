@@ -23,7 +23,7 @@ def label_rates(published: Published, labels: Sequence[str], parts: Sequence[Par
         corrected = None
         if gold and label is not None:
             corrected = rates.corrected_rate(judged, frame["gold"] == label, given == label, groups)
-        count = round(judged.counts @ judged.totals)
+        count = int(judged.counts @ judged.totals)
         rows.append({"label": label, "count": count, "judged": judged.estimate(), "corrected": corrected})
     return {
         "items": published.total("rows"),

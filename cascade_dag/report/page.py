@@ -15,7 +15,6 @@ def render(figures: dict[str, Any]) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters |= {"count": count, "percent": percent, "points": points, "decimal": decimal, "usd": usd}

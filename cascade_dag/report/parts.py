@@ -1,4 +1,4 @@
-"""The sets of items that figures can honestly rest on. Labels from review belong to none: they were not drawn at random."""
+"""The sets of items that figures can rest on. Labels from review belong to none: they were not drawn at random."""
 
 from dataclasses import dataclass
 from typing import Literal

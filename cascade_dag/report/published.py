@@ -18,6 +18,7 @@ SAMPLE_ROWS = 10_000
 SOURCES = ("jev", "upstream", "human", "unresolved")
 # Multiples of the golden ratio spread evenly over a file, and fall in step with no pattern in its rows.
 GOLDEN, CIRCLE = 2_654_435_761, 2**32
+BATCH_STRIDE = 7919  # so that each batch gives other positions
 
 _GROUP = sa.func.coalesce(samples.c.group_name, samples.c.content)  # copies of one content are not independent
 _LABELS = labellings.join(labels, labels.c.labelling_id == labellings.c.id).join(
@@ -83,7 +84,7 @@ class Published:
             **{"upstream": upstream.c.label, "upstream_cost": upstream.c.cost},
             "final_detail": sa.case((labels.c.source == "jev", first.c.detail), else_=upstream.c.detail),
         }
-        place = (sa.cast(labels.c.position, sa.BigInteger) + labellings.c.id * 7919) * GOLDEN % CIRCLE
+        place = (sa.cast(labellings.c.id, sa.BigInteger) * BATCH_STRIDE + labels.c.position) * GOLDEN % CIRCLE
         query = self._select(*columns.values(), source=source).where(*where)
         query = query.where(place < CIRCLE * SAMPLE_ROWS // max(among, SAMPLE_ROWS))
         rows = self.db.execute(query.order_by(labellings.c.id, labels.c.position)).all() if among else []
