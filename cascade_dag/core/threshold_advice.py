@@ -46,7 +46,7 @@ def why_paper_rule_failed(evidence: Evidence, tolerance: float) -> str:
 def why_uncertified(evidence: Evidence, tolerance: float, risk: float) -> str:
     """Why even the strictest threshold failed, and the least that could change that."""
     rows, groups, needed = len(evidence), len(np.unique(evidence.group)), fewest_items(tolerance, risk)
-    ungroup = " Or, if all future items come from these same groups, drop the group column." if groups < rows else ""
+    ungroup = " Or, if all future items come from these same groups, ignore the groups (`ignore_groups`)." if groups < rows else ""
     if groups < needed:
         unit = "items" if groups == rows else "independent groups"
         return (

@@ -16,6 +16,7 @@ from cascade_dag.core.verdicts import Usage, Verdict
 from cascade_dag.errors import InputError, PassingFault
 from cascade_dag.judges.base import Judge
 from cascade_dag.judges.failures import Failure, handle
+from cascade_dag.judges.native import load_transport
 from cascade_dag.judges.prices import Tariff, find_tariff
 from cascade_dag.judges.replies import Unreadable, dig, is_number, parse
 
@@ -30,6 +31,7 @@ MAX_TEMPLATES = 1024
 
 
 class HttpJudge(Judge):
+    probed = True
     default_url: ClassVar[str]
     url_variable: ClassVar[str]
     key_variable: ClassVar[str]
@@ -106,6 +108,7 @@ class HttpJudge(Judge):
 
     @cached_property
     def _connection(self) -> "Connection":
+        load_transport()
         from cascade_dag.judges.connection import Connection  # commands that make no call load no HTTP library
 
         self.check()

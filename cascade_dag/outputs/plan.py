@@ -1,6 +1,5 @@
 """What a run would do and cost. It reads new files into the store, and makes no call."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -12,19 +11,18 @@ from cascade_dag.core.setup import Asker, Asking, Setup
 from cascade_dag.core.verdicts import Answer, Usage, Verdict
 from cascade_dag.engine.board import UNANSWERED, Job, Need, Tally
 from cascade_dag.engine.recall import recall
+from cascade_dag.outputs.fees import FeeModel
 from cascade_dag.pipeline import labelling, split
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
 from cascade_dag.samples.reader import Sample
 from cascade_dag.store import decisions, revisions
+from cascade_dag.store.database import Row
 
 LOOKED_AT = 5000  # samples; past this many, the figures are scaled from a random draw
 LOOKED_AT_BYTES = 20_000_000
 PAST_SAMPLES = 300
-PROMPT_TOKENS = 250
-REASONING_TOKENS = (20, 1000)  # a call, until one has been seen
-TOKEN_DOUBT = (0.6, 1.6)
-NOT_ASCII = re.compile(rb"[\xc0-\xff]")  # one such byte starts each other character
+PAST_BATCHES = 5
 
 
 @dataclass
@@ -84,10 +82,9 @@ class Forecast:
         unknown = {role: Asker(judge.identity, judge.alias, judge.basis) for role, judge in cascade.judges.items()}
         self.setup = Setup(cascade.rubric, unknown | {role: desk.asker for role, desk in cascade.desks.items()})
         self.gate = survey.decision.gate if survey.decision else None if tau is None else Gate(tau)
-        self._tariffs = {role: cascade.judges[role].tariff(asker.model) for role, asker in self.setup.askers.items()}
         self._counted: set[str] = set()
         self._past_qs: list[tuple[float | None, str | None]] = []
-        self._fits = self._learn_from_the_past()
+        self._fees = self._learn_from_the_past()
 
     def add_split(self, samples: Sequence[Sample]) -> None:
         setup = self.setup.held_out
@@ -142,7 +139,7 @@ class Forecast:
         for need, verdict in self._recall(self.setup, asking, open_samples, guessing=True)[1]:
             if verdict is None and need.digest not in self._counted:
                 self._counted.add(need.digest)
-                self.estimate.add(need.call.role, times, self._price(need.call))
+                self.estimate.add(need.call.role, times, self._fees[need.call.role].dollars(need.call))
         return answers
 
     def _recall(
@@ -153,66 +150,29 @@ class Forecast:
             needed = recall(db, setup.askers, jobs, stand_in=_stand_in if guessing else None)
         return [job.answer for job in jobs], [(need, stored and stored.verdict) for need, stored in needed]
 
-    def _learn_from_the_past(self) -> dict[Role, tuple[float, float, float]]:
-        """Per judge: real input tokens over guessed ones, output tokens a call, and the share of input read from cache."""
-        survey, seen = self.survey, []
-        with self.cascade.store.read() as db:
-            past = [
-                (decisions.get(db, row.threshold_id).setup, revisions.get(db, row.revision_id))
-                for row in sorted(survey.published.values(), key=lambda row: -row.id)[:5]
-            ]
-            past += (
-                [(survey.latest.setup.held_out, revisions.get(db, survey.latest.evidence["sets"][0]))]
-                if survey.latest
-                else []
-            )
-        for setup, revision in past:
-            samples = list(
-                split.sample_of(self.cascade, [revision], PAST_SAMPLES // (10 if setup.rubric.verifier else 1), seed=0)
-            )
+    def _learn_from_the_past(self) -> dict[Role, FeeModel]:
+        seen: dict[Role, list[tuple[Call, Usage]]] = {role: [] for role in self.setup.askers}
+        for setup, revision in self._recent_work():
+            size = PAST_SAMPLES // (10 if setup.rubric.verifier else 1)
+            samples = list(split.sample_of(self.cascade, [revision], size, seed=0))
             answers, needed = self._recall(setup, setup.first(), samples)
             if setup.first_fingerprint == self.setup.first_fingerprint and setup.rubric.kind != "best_of_n":
-                self._past_qs += [
-                    (a.q, sample.slice) for a, sample in zip(answers, samples, strict=True) if a is not UNANSWERED
-                ]
-            needed += self._recall(setup, setup.upstream(ESCALATE_ALL), samples)[1]
-            same_judge = {
-                role
-                for role, asker in self.setup.askers.items()
-                if role in setup.askers and setup.askers[role].identity == asker.identity
-            }
-            seen += [
-                (need.call, verdict)
-                for need, verdict in needed
-                if verdict and not verdict.error and need.call.role in same_judge
-            ]
-        fits = {}
-        for role in {call.role for call, _ in seen}:
-            pairs = [(_tokens(call), verdict.usage or Usage(0), verdict) for call, verdict in seen if call.role == role]
-            ratio = sum(usage.input_tokens for _, usage, _ in pairs) / sum(guess for guess, _, _ in pairs)
-            output = fmean(usage.output_tokens for _, usage, _ in pairs)
-            cached = fmean(usage.cache_read_tokens / max(usage.input_tokens, 1) for _, usage, _ in pairs)
-            fits[role] = (ratio, output, cached)
-        return fits
+                answered = zip(answers, samples, strict=True)
+                self._past_qs += [(answer.q, sample.slice) for answer, sample in answered if answer is not UNANSWERED]
+            for need, verdict in needed + self._recall(setup, setup.upstream(ESCALATE_ALL), samples)[1]:
+                role = need.call.role
+                same_judge = role in seen and setup.askers[role].identity == self.setup.askers[role].identity
+                if verdict and verdict.usage and same_judge:
+                    seen[role].append((need.call, verdict.usage))
+        return {role: FeeModel(self.cascade.judges[role], self.setup.askers[role].model, seen[role]) for role in seen}
 
-    def _price(self, call: Call) -> tuple[float, float]:
-        tariff, tier, tokens = self._tariffs[call.role], self.cascade.judges[call.role].settings.tier, _tokens(call)
-        if fit := self._fits.get(call.role):
-            ratio, output, cached = fit
-            usd = tariff.cost(Usage(round(tokens * ratio), round(output), round(tokens * ratio * cached)), tier)
-            return usd, usd
-        most = self.cascade.judges[call.role].most_usage(call)
-        low, high = (
-            tariff.cost(Usage(round(tokens * doubt), min(output, most.output_tokens)), tier)
-            for doubt, output in zip(TOKEN_DOUBT, REASONING_TOKENS, strict=True)
-        )
-        return low, high
-
-
-def _tokens(call: Call) -> float:
-    """About four ASCII characters make a token, and about one of any other kind."""
-    other = 0 if call.state.isascii() else len(NOT_ASCII.findall(call.state))
-    return PROMPT_TOKENS + len(call.question.instructions) / 4 + (len(call.state) - 3 * other) / 4 + other
+    def _recent_work(self) -> list[tuple[Setup, Row]]:
+        newest = sorted(self.survey.published.values(), key=lambda row: -row.id)[:PAST_BATCHES]
+        with self.cascade.store.read() as db:
+            work = [(decisions.get(db, row.threshold_id).setup, revisions.get(db, row.revision_id)) for row in newest]
+            if latest := self.survey.latest:
+                work.append((latest.setup.held_out, revisions.get(db, latest.evidence["sets"][0])))
+        return work
 
 
 def _stand_in(call: Call) -> Verdict:

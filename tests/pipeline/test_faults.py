@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cascade_dag.engine import lane
-from tests.support.project import row, rows
+from tests.support.project import row, rows, wait_for
 from tests.support.provider_server import KEY
 
 
@@ -72,12 +72,11 @@ def test_when_jev_fails_on_most_items_nothing_goes_upstream(project, server, fau
 
 def test_one_slow_reply_stalls_no_other(project, server):
     project.write("a", [row("slow", 0.95), *rows(6000, q=0.95)])
-    # It is answered only after it has timed out, and by then all the others must have been asked.
-    project.judge("jev", timeout=15)
     server.script = ["hang"]
-    project.run()
-    calls = server.calls()
-    assert calls[-1].state == calls[0].state
+    project.judge("jev", timeout=600)
+    with project.started("run"):
+        wait_for(lambda: project.sql("SELECT count(*) FROM cascade_answers") == [(6000,)])
+    assert len(server.calls()) == 6001
 
 
 def test_a_gateway_that_echoes_the_alias_is_said_to_hide_changes(project, server):

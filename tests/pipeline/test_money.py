@@ -57,15 +57,19 @@ def test_a_new_jev_version_takes_the_last_price_and_says_so(project, server):
 def test_a_plan_gives_a_range_at_first_and_then_the_bill_within_15_percent(project, server, threshold):
     chance = random.Random(0)
     project.workload(threshold=threshold)
-    project.write("a", [row(i, note="some words " * chance.randint(5, 50)) for i in range(1200)])
-    low, high = planned(project)["usd"]
-    assert server.requests == []
-    project.run()
-    assert low < server.dollars < high
-    project.write("b", [row(i, note="other words, 还有中文。" * chance.randint(20, 90)) for i in range(1200)])
-    before, (low, high) = server.dollars, planned(project)["usd"]
-    project.run()
-    assert low == high == pytest.approx(server.dollars - before, rel=0.15)
+
+    def plan_and_bill(name, words, longest):
+        project.write(name, [row(i, note=words * chance.randint(longest // 5, longest)) for i in range(1200)])
+        requests, before, (low, high) = len(server.requests), server.dollars, planned(project)["usd"]
+        assert len(server.requests) == requests
+        project.run()
+        return low, server.dollars - before, high
+
+    for name, words in (("english", "some words "), ("chinese", "还有一些中文。")):
+        low, bill, high = plan_and_bill(name, words, 50)
+        assert low < bill < high
+        low, bill, high = plan_and_bill(f"{name}-longer", f"{words}1 ", 150)
+        assert low == high == pytest.approx(bill, rel=0.15)
     assert planned(project)["usd"] == [0, 0]
 
 

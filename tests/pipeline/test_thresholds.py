@@ -14,9 +14,9 @@ def agreeing(count, prefix, q=0.95, **columns):
 @pytest.fixture
 def certified(project):
     """Upstream differs on 4% at q 0.8, where Jev is in fact right, and always at q 0.6."""
-    project.workload(threshold={"split_size": 600})
+    project.workload(threshold={"split_size": 300})
     project.write(
-        "a", [*agreeing(400, "sure"), *agreeing(136, "fine", 0.8), *rows(24, "odd", q=0.8), *rows(40, "low", q=0.6)]
+        "a", [*agreeing(200, "sure"), *agreeing(68, "fine", 0.8), *rows(12, "odd", q=0.8), *rows(20, "low", q=0.6)]
     )
     project.run()
 
@@ -47,7 +47,7 @@ def test_the_papers_rules_select_on_100_and_check_on_the_rest(project, rule, tau
 @pytest.mark.usefixtures("on_each_database", "certified")
 def test_certified_needs_no_label_and_a_new_batch_changes_no_tau(project, server):
     assert project.status()["tau"] == 0.95
-    assert len(server.calls("upstream")) == 600
+    assert len(server.calls("upstream")) == 300
     project.write("b", agreeing(1000, "new"))
     jev, upstream = project.calls_of(project.run)
     assert jev == 1000
@@ -57,10 +57,10 @@ def test_certified_needs_no_label_and_a_new_batch_changes_no_tau(project, server
 
 @pytest.mark.usefixtures("certified")
 def test_a_review_sheet_is_blind_and_its_labels_lower_tau_and_outlive_the_model(project, server):
-    project.cli("review", "w", "-n", "24", "--write", "sheet.csv")
+    project.cli("review", "w", "-n", "12", "--write", "sheet.csv")
     sheet = list(csv.DictReader((project.folder / "sheet.csv").open()))
     assert list(sheet[0]) == ["id", "text", "choices", "your_label", "review_key"]
-    assert {entry["id"] for entry in sheet} == {f"odd{i}" for i in range(24)}
+    assert {entry["id"] for entry in sheet} == {f"odd{i}" for i in range(12)}
     with (project.folder / "filled.csv").open("w", encoding="utf-8-sig", newline="") as file:
         lines = [
             ("Our review",),
@@ -72,7 +72,7 @@ def test_a_review_sheet_is_blind_and_its_labels_lower_tau_and_outlive_the_model(
     assert "0.95 → 0.8" in project.cli("review", "w", "--read", "filled.csv", "--by", "a reviewer").stdout
     assert project.calls_of(project.run) == (0, 0)
     server.aliases["jev-latest"] = "jev-1.16.0"
-    assert project.calls_of(project.run) == (600, 0)
+    assert project.calls_of(project.run) == (300, 0)
     assert project.labels("label", "source", "tau")["odd3"] == ("good", "human", 0.8)
     assert project.json("explain", "w", "odd3")["human_labels"][0]["labeller"] == "a reviewer"
 
@@ -142,9 +142,9 @@ def test_a_first_judge_that_costs_more_than_it_saves_is_dropped(project):
 
 @pytest.mark.usefixtures("on_each_database")
 def test_per_slice_an_easy_majority_hides_no_hard_minority(project):
-    hard = [*rows(12, "wrong", q=0.95, slice="hard"), *agreeing(48, "right", slice="hard")]
+    hard = [*rows(12, "wrong", q=0.95, slice="hard", gold="bad"), *agreeing(48, "right", slice="hard")]
     project.write("a", [*agreeing(1400, "easy", slice="easy"), *hard])
-    project.workload(threshold={"rule": "certified"})
+    project.workload(threshold={"rule": "certified"}, labelled="data/a.jsonl")
     project.run()
     status = project.status()
     assert status["tau"] == 0.95
