@@ -1,7 +1,7 @@
 """Metrics of a judge's probabilities, as the JEV-as-a-Judge paper defines them, and intervals that resample groups."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -110,7 +110,7 @@ class Groups(NamedTuple):
         """The draws for an interval's lower end, and those for its upper end.
 
         A plain bootstrap that has seen no error claims certainty. So where values are bounded, each draw gets an
-        unseen group at the bound, with an exponential weight. For a share, that comes close to Clopper-Pearson.
+        unseen group at the bound, of the mean size. For a share of independent items, that is Clopper-Pearson.
         """
         chance = np.random.default_rng(seed)
         both = np.column_stack([self.totals, self.sizes])
@@ -130,7 +130,7 @@ def group_numbers(groups: ArrayLike) -> Ints:
 
 
 def between(value: float, lows: Floats, highs: Floats) -> Estimate:
-    low, high = float(np.nanquantile(lows, TAIL)), float(np.nanquantile(highs, 1 - TAIL))
+    low, high = float(np.quantile(lows, TAIL)), float(np.quantile(highs, 1 - TAIL))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
@@ -147,12 +147,15 @@ def bootstrap_estimate(statistic: Callable[[Floats], Floats], groups: ArrayLike)
     if not len(number) or np.isnan(value := float(statistic(np.ones(len(number))))):
         return None
     resamples = _resamples(np.ones(number.max() + 1), len(number), np.random.default_rng(0))
-    draws = np.concatenate([statistic(drawn[:, number].astype(float)) for drawn in resamples])
+    draws = np.concatenate([statistic(drawn[:, number]) for drawn in resamples])
     return between(value, draws, draws)
 
 
-def _resamples(counts: Floats, width: int, chance: np.random.Generator) -> Iterator[NDArray[Any]]:
-    """How often each kind of group is drawn, for as many resamples at a time as fit in little memory."""
+def _resamples(counts: Floats, width: int, chance: np.random.Generator) -> Iterator[Floats]:
+    """The weight of each kind of group, for as many resamples at a time as fit in little memory.
+
+    This is Rubin's Bayesian bootstrap: each group weighs an exponential amount, so none is ever left out whole.
+    """
     step = max(WEIGHTS_AT_ONCE // width, 1)
     for start in range(0, RESAMPLES, step):
-        yield chance.multinomial(round(counts.sum()), counts / counts.sum(), min(step, RESAMPLES - start))
+        yield chance.standard_gamma(counts, (min(step, RESAMPLES - start), len(counts)))

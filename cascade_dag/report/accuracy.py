@@ -92,7 +92,7 @@ def slices(decision: Decision, part: Part | None, published: Published) -> dict[
     volumes, count = published.slices(MOST_SLICES)
     scored = part.frame["slice"].value_counts().index.tolist() if part else []
     names = list(dict.fromkeys([*volumes, *scored, *worst]))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name in names[:MOST_SLICES]:
         items, escalated = volumes.get(name, (0, 0))
         own = part.where(part.frame["slice"] == name) if part else None
@@ -122,7 +122,8 @@ def reviewed(split: pd.DataFrame) -> dict[str, int] | None:
 
 
 def _loss(part: Part, gate: Gate) -> Estimate | None:
+    if part.truth != "gold":  # a disagreement is not a loss: Jev may be the one that is right
+        return None
     credits = part.credits(gate)
-    # Nothing can be gained on the judge that is the yardstick, and nothing differs where everything is escalated.
-    bounds = None if gate.escalates_all else (0, 1) if part.truth == "upstream" else (-1, 1)
+    bounds = None if gate.escalates_all else (-1, 1)  # where everything is escalated, nothing can differ
     return mean_estimate(credits["upstream"] - credits["cascade"], part.frame["group"], bounds)

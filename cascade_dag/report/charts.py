@@ -60,11 +60,24 @@ def charts(figures: dict[str, Any]) -> dict[str, str]:
 
 def _accuracy_against_cost(axes: Axes, trade_off: dict[str, Any]) -> None:
     _curve(axes, trade_off, "cost", "accuracy", "Cascade")
+    _name_taus(axes, trade_off)
     for name, colour, dashes in (("random", MUTED, "--"), ("oracle", GREEN, ":")):
         if trade_off[name]:
             axes.plot(*np.transpose(trade_off[name]), dashes, color=colour, label=name.title())
     in_dollars = trade_off["cost_unit"] == "fee_ratio"
     axes.set_xlabel("Cost, as a share of upstream alone" if in_dollars else "Share of items escalated")
+
+
+def _name_taus(axes: Axes, trade_off: dict[str, Any]) -> None:
+    """At a few points, far enough from each other and from the chosen one to be read."""
+    points = [point for point in trade_off["curve"] if point["accuracy"] and point["tau"] <= 1]
+    taken = [trade_off["chosen"]["cost"]]
+    gap = 0.18 * max([*taken, *(point["cost"] for point in points)])
+    for point in points:
+        if all(abs(point["cost"] - other) > gap for other in taken):
+            taken.append(point["cost"])
+            place = (point["cost"], point["accuracy"]["value"])
+            axes.annotate(f"tau {point['tau']:.4g}", place, (2, -13), textcoords="offset points", size=8, color=BLUE)
 
 
 def _risk_against_coverage(axes: Axes, trade_off: dict[str, Any]) -> None:
@@ -80,6 +93,8 @@ def _curve(axes: Axes, trade_off: dict[str, Any], x: str, y: str, name: str) -> 
     across = [point[x] for point in points]
     value, low, high = ([point[y][key] for point in points] for key in ("value", "low", "high"))
     axes.fill_between(across, low, high, color=BLUE, alpha=0.12, linewidth=0)
+    if len(points) == 1:  # a band needs two
+        axes.vlines(across, low, high, color=BLUE, alpha=0.35, linewidth=2.5)
     axes.plot(across, value, ".-", color=BLUE, linewidth=1.8, markersize=3, label=name)
     if (chosen := trade_off["chosen"])[y]:
         axes.plot(chosen[x], chosen[y]["value"], "o", color=ORANGE, mec="white", ms=9, zorder=5, label="Chosen tau")
@@ -94,8 +109,8 @@ def _reliability(axes: Axes, calibration: dict[str, Any]) -> None:
     axes.vlines(q, low, high, color=BLUE, alpha=0.35, linewidth=2.5)
     axes.plot(q, value, "o", color=BLUE, label="Jev, with the items in each bin")
     for row, top in zip(bins, high, strict=True):
-        axes.text(row["q"], top + 0.015, f"{row['items']:,}", ha="center", va="bottom", size=8, color=MUTED)
-    axes.set(xlabel="Jev's confidence, q", xlim=(start - 0.02, 1.03), ylim=(-0.02, 1.09))
+        axes.text(row["q"], top + 0.025, f"{row['items']:,}", ha="center", va="bottom", size=8, color=MUTED)
+    axes.set(xlabel="Jev's confidence, q", xlim=(start - 0.02, 1.03), ylim=(-0.02, 1.1))
 
 
 def _progress(axes: Axes, progress: dict[str, Any]) -> None:

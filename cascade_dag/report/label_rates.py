@@ -5,6 +5,7 @@ from typing import Any
 
 from cascade_dag.core import held_out, rates
 from cascade_dag.core.gate import Gate
+from cascade_dag.core.metrics import Groups
 from cascade_dag.report.parts import FEWEST_GOLD, Part
 from cascade_dag.report.published import Published
 
@@ -14,19 +15,22 @@ def label_rates(published: Published, labels: Sequence[str], parts: Sequence[Par
     # The paper's selection part is left out: tau was picked to look good on those few items.
     usable = [part for part in parts if part.name in ("published", "split", "check") and len(part.frame) >= FEWEST_GOLD]
     gold = max(usable, key=lambda part: (len(part.frame), part.name == "published"), default=None)
-    if gold:
-        frame = gold.frame
-        given = frame["jev"].where(held_out.accepted(frame, gate), frame["upstream"])
-        groups = frame["group"].factorize()[0]
-    rows = []
-    for label, judged in rates.by_label(published.tallies(), labels).items():
-        corrected = None
-        if gold and label is not None:
-            corrected = rates.corrected_rate(judged, frame["gold"] == label, given == label, groups)
-        count = int(judged.counts @ judged.totals)
-        rows.append({"label": label, "count": count, "judged": judged.estimate(), "corrected": corrected})
-    return {
-        "items": published.total("rows"),
-        "corrected_by": gold and {"part": gold.name, "items": len(gold.frame)},
-        "rows": rows,
+    judged = rates.by_label(published.tallies(), labels)
+    rows = {
+        label: {"label": label, "count": int(own.counts @ own.totals), "judged": own.estimate(), "corrected": None}
+        for label, own in judged.items()
     }
+    corrected_by = None
+    if gold and judged:
+        frame, groups = gold.frame, gold.frame["group"].factorize()[0]
+        given = frame["jev"].where(held_out.accepted(frame, gate), frame["upstream"])
+        for label in labels:
+            rows[label]["corrected"] = rates.corrected_rate(
+                judged[label], frame["gold"] == label, given == label, groups
+            )
+        # Gold sets are often balanced by hand. One label is tested, since among many one would differ by chance.
+        commonest = max(labels, key=lambda label: judged[label].mean)
+        ours, theirs = judged[commonest].estimate(), Groups.of(given == commonest, groups).estimate()
+        alike = ours["low"] <= theirs["high"] and theirs["low"] <= ours["high"]
+        corrected_by = {"part": gold.name, "items": len(frame), "looks_random": alike}
+    return {"items": published.total("rows"), "corrected_by": corrected_by, "rows": list(rows.values())}

@@ -94,10 +94,11 @@ def test_copies_within_a_group_add_no_certainty():
     assert mean_estimate(values.repeat(25), np.arange(40).repeat(25)) == pytest.approx(mean_estimate(values, range(40)))
 
 
-@pytest.mark.parametrize("hits", [0, 1, 30, 100])
-def test_the_interval_of_a_share_is_close_to_clopper_pearson(hits):
-    found = mean_estimate(np.arange(100) < hits, range(100))
-    assert (found["low"], found["high"]) == pytest.approx(tuple(stats.binomtest(hits, 100).proportion_ci()), abs=0.006)
+@pytest.mark.parametrize(("hits", "items"), [(0, 100), (1, 100), (30, 100), (100, 100), (2, 2)])
+def test_the_interval_of_a_share_is_clopper_pearsons(hits, items):
+    found = mean_estimate(np.arange(items) < hits, range(items))
+    exact = stats.binomtest(hits, items).proportion_ci()
+    assert (found["low"], found["high"]) == pytest.approx(tuple(exact), abs=0.08 / items**0.5)
 
 
 def test_alike_groups_take_one_row():

@@ -69,7 +69,7 @@ def test_pools_have_pass_at_1_and_the_verifier_only_winner_once_it_is_stored(pro
     expected = [outcomes.mean(), selected, outcomes.max(axis=1).mean()]
     assert values(found["selection"]["outcomes"], "pass_at_1", "selected", "oracle") == approx(expected)
     assert found["selection"]["verifier_only"]["replayed"] < 20
-    assert "Nothing is promised about winners" in words
+    assert "says nothing of winners" in words
 
     project.workload(threshold={"rule": "certified"})  # too few pools to certify, so the verifier decides alone
     project.run()

@@ -35,7 +35,7 @@ def test_without_gold_it_reports_agreement_and_review_labels_stay_out(project, o
     found, words = report(project)
     (agreement,) = found["accuracy"]
     assert (agreement["part"], agreement["items"]) == ("agreement", 200)
-    assert values(agreement, "jev", "cascade", "loss") == approx([0.85, 0.995, 0.005])
+    assert values(agreement, "jev", "cascade", "loss") == approx([0.85, 0.995, None])
     assert found["trade_off"]["chosen"]["cost"] == approx(0.01 + 49 / 200)
     assert found["trade_off"]["random"] == [approx([0.01, 0.85]), approx([1.01, 1])]
     assert found["trade_off"]["oracle"][-2] == approx([0.01 + 30 / 200, 1])
@@ -62,7 +62,7 @@ def test_gold_from_files_gives_accuracy_and_corrects_the_rates(project):
     before = project.sql("SELECT * FROM cascade_spend"), project.sql("SELECT * FROM cascade_files")
     found, words = report(project)
     assert [(row["part"], row["items"]) for row in found["accuracy"]] == [("split", 200), ("agreement", 400)]
-    assert values(found["accuracy"][0], "jev", "cascade", "upstream") == approx([0.85, 0.995, 1])
+    assert values(found["accuracy"][0], "jev", "cascade", "upstream", "loss") == approx([0.85, 0.995, 1, 0.005])
     assert values(found["rates"]["rows"][0], "judged", "corrected") == approx([0.605, 0.6])
     brier = 2 * (150 * 0.01**2 + 0.99**2 + 20 * 0.4**2 + 29 * 0.6**2) / 200
     ece = (abs(150 - 151 * 0.99) + abs(20 - 49 * 0.6)) / 200
@@ -70,19 +70,20 @@ def test_gold_from_files_gives_accuracy_and_corrects_the_rates(project):
     assert values(found["calibration"], "brier", "ece", "error_auroc") == approx([brier, ece, auroc])
     assert found["calibration"]["temperature"]["fitted_on"] == found["calibration"]["temperature"]["tested_on"] == 100
     assert [(row["id"], row["accepted"]) for row in found["mistakes"][:2]] == [("g-slip0", True), ("g-lost0", False)]
-    assert "words of g-slip0" in words and "prediction-powered" in words
+    assert "words of g-slip0" in words and "prediction-powered" in words and "do not look like" not in words
     assert b"words of" not in orjson.dumps(found | {"mistakes": []})
     assert (project.sql("SELECT * FROM cascade_spend"), project.sql("SELECT * FROM cascade_files")) == before
 
 
 def test_the_papers_rule_keeps_its_check_apart(project):
     labelled = [item | {"group": f"q{i // 2}"} for i, item in enumerate(traffic("g-", gold=True)[:170])]
-    replay(project, traffic()[:10], labelled=labelled, threshold={"rule": "point"})
+    replay(project, traffic()[:60], labelled=labelled, threshold={"rule": "point"})
     project.run()
     found, words = report(project)
     parts = [(row["part"], row["items"], row["groups"]) for row in found["accuracy"]]
     assert parts == [("check", 70, 35), ("selection", 100, 50)]
-    assert found["rates"]["corrected_by"] == {"part": "check", "items": 70}
+    assert found["rates"]["corrected_by"] == {"part": "check", "items": 70, "looks_random": False}
+    assert "do not look like a random sample" in words  # the batch holds one label, the gold set two
     assert "by the rule point on 100 held-out items" in words and "Nothing has been audited" in words
 
 
@@ -110,7 +111,7 @@ def test_a_fixed_tau_is_scored_on_the_gold_in_the_batches(project, on_each_datab
 
 
 def test_a_tau_above_one_shows_why_and_what_it_cost(project):
-    replay(project, traffic()[::5], threshold={"rule": "certified"})
+    replay(project, traffic(gold=True)[::5], threshold={"rule": "certified"})
     project.run()
     found, words = report(project)
     assert found["trade_off"]["chosen"]["cost"] == approx(1)
