@@ -5,9 +5,9 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
+from cascade_dag.core import metrics
 from cascade_dag.core.certified import at_best, certified_tau, fewest_items
 from cascade_dag.core.evidence import Evidence
 
@@ -46,7 +46,7 @@ def why_paper_rule_failed(evidence: Evidence, tolerance: float) -> str:
 def why_uncertified(evidence: Evidence, tolerance: float, risk: float) -> str:
     """Why even the strictest threshold failed, and the least that could change that."""
     rows, groups, needed = len(evidence), len(np.unique(evidence.group)), fewest_items(tolerance, risk)
-    ungroup = " Or, if all future items come from these same groups, ignore the groups (`ignore_groups`)." if groups < rows else ""
+    ungroup = " Or, if all future items come from these same groups, set `ignore_groups`." if groups < rows else ""
     if groups < needed:
         unit = "items" if groups == rows else "independent groups"
         return (
@@ -98,8 +98,7 @@ def ranking_warning(evidence: Evidence) -> str | None:
     others = len(answered) - errors
     if min(errors, others) < FEWEST_TO_RANK:
         return None
-    doubt = pd.Series(-answered.q).rank().to_numpy()
-    auroc = (doubt[answered.disputed].mean() - (errors + 1) / 2) / others
+    auroc = float(metrics.auroc(-answered.q, answered.disputed))
     if auroc >= WEAK_AUROC:
         return None
     return (

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.setup import Setup
+from cascade_dag.errors import InputError
 from cascade_dag.pipeline import reading
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.reading import Source
@@ -105,13 +106,26 @@ class Survey:
     @property
     def decision(self) -> Decision | None:
         """The threshold in force, unless it is out of date."""
-        return self.latest if self.latest and self.latest.fingerprint == self.threshold_fingerprint else None
+        if not self.latest or self._labelled_trouble:
+            return None
+        return self.latest if self.latest.fingerprint == self.threshold_fingerprint else None
+
+    @cached_property
+    def _labelled_trouble(self) -> str | None:
+        """A missing labelled file must not keep anyone from the labels that are there."""
+        try:
+            _ = self.labelled
+        except InputError as error:
+            return str(error)
+        return None
 
     @property
     def threshold_why(self) -> str | None:
         latest, setup = self.latest, self.cascade.setup
         if self.decision:
             return None
+        if self._labelled_trouble:
+            return self._labelled_trouble
         if not latest or not setup:
             return "tau has not been chosen yet" if setup else "the model versions are not known yet"
         if latest.evidence["terms"] != self.terms:

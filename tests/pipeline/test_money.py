@@ -53,7 +53,7 @@ def test_a_new_jev_version_takes_the_last_price_and_says_so(project, server):
     assert "no price is listed for jev-1.99.0" in " ".join(status["notes"])
 
 
-@pytest.mark.parametrize("threshold", [{"rule": "fixed", "tau": 0.9}, {"rule": "certified", "split_size": 600}])
+@pytest.mark.parametrize("threshold", [{"rule": "fixed", "tau": 0.9}, {"rule": "certified", "split_size": 300}])
 def test_a_plan_gives_a_range_at_first_and_then_the_bill_within_15_percent(project, server, threshold):
     chance = random.Random(0)
     project.workload(threshold=threshold)

@@ -154,3 +154,14 @@ def test_per_slice_an_easy_majority_hides_no_hard_minority(project):
     found = project.labels("source")
     assert (found["easy1"], found["wrong1"]) == (("jev",), ("upstream",))
     assert project.json("verify")["workloads"][0]["different"] == 0
+
+
+def test_labels_stay_readable_when_the_labelled_file_has_gone(project):
+    gold = project.write("gold", rows(10, "g", q=0.8, gold="good"), folder=".")
+    project.workload(labelled="gold.jsonl", threshold={"rule": "point"})
+    project.write("a", [row(1, 0.8)])
+    project.run()
+    gold.unlink()
+    assert "no file matches" in project.status()["threshold"]["out_of_date"]
+    project.cli("export", "w", "-o", "labels.csv")
+    project.cli("run", expect=2)

@@ -15,6 +15,7 @@ import yaml
 import cascade_dag
 from cascade_dag.outputs.status import status
 from cascade_dag.pipeline.cascade import Cascade
+from tests.support import answers
 
 CASCADE = (sys.executable, "-m", "cascade_dag")
 
@@ -27,6 +28,15 @@ def row(sample_id, q=None, jev="good", upstream="bad", note="", **columns):
 
 def rows(count, prefix="s", **columns):
     return [row(f"{prefix}{i}", **columns) for i in range(count)]
+
+
+def expected_label(sample, jev_failed=False):
+    """What the server's judges and a tau of 0.9 make of a sample."""
+    fields, labels = {"text": sample["text"]}, ["good", "bad"]
+    probabilities = answers.first_probabilities(fields, labels, "jev-1.14.0")
+    if max(probabilities.values()) >= 0.9 and not jev_failed:
+        return max(probabilities, key=probabilities.get)
+    return answers.upstream_label(fields, labels, "gpt-6-astra-2026-09-03")
 
 
 def wait_for(condition, seconds=120):

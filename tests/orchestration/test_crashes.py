@@ -1,0 +1,61 @@
+"""Commands that are killed, interrupted, or run at the same time."""
+
+import signal
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from tests.support.project import rows, wait_for
+
+pytestmark = pytest.mark.usefixtures("on_each_database")
+CONCURRENCY = 4
+
+
+@pytest.fixture(autouse=True)
+def slow_upstream(project, server):
+    server.latency = lambda exchange: 0.05 * (exchange.stage == "upstream")
+    project.judge("upstream", concurrency=CONCURRENCY)
+    project.write("a", [*rows(200, q=0.6), *rows(50, "sure", q=0.95)])
+
+
+def repeats(server, stage):
+    return sum(count - 1 for count in Counter(call.text for call in server.calls(stage)).values())
+
+
+def test_after_kills_the_next_run_repeats_only_calls_in_flight(project, server):
+    for calls in (60, 120):
+        with project.started("run"):
+            wait_for(lambda calls=calls: len(server.calls("upstream")) >= calls)
+    project.run()
+    assert Counter(project.labels().values()) == {"bad": 200, "good": 50}
+    assert repeats(server, "jev") == 0
+    assert repeats(server, "upstream") <= 2 * CONCURRENCY
+    status = project.status()
+    assert status["spent_usd"] - status["assumed_usd"] <= server.dollars + 1e-9 <= status["spent_usd"] + 2e-9
+    with project.instance() as instance:
+        assert all(run.is_finished for run in instance.get_runs())
+    assert project.sql("SELECT count(*) FROM cascade_claims") == [(0,)]
+
+
+def test_ctrl_c_keeps_what_finished_even_if_the_provider_hangs(project, server):
+    server.hook = lambda exchange: "hang" if len(server.calls("upstream")) > 180 else None
+    with project.started("run") as run:
+        wait_for(lambda: len(server.calls("upstream")) == 180 + CONCURRENCY)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 1
+    log = (project.folder / "log").read_text()
+    assert "Interrupted" in log
+    assert "Traceback" not in log
+    project.cli("export", "w", "--partial", "-o", "so-far.csv")
+    assert list(pd.read_csv(project.folder / "so-far.csv")["partial"]) == [True] * 230
+    server.hook = None
+    assert project.calls_of(project.run) == (0, 20)
+
+
+def test_two_runs_on_one_batch_never_buy_the_same_verdict(project, server):
+    server.latency = 0.1
+    with project.started("run") as one, project.started("run") as other:
+        assert (one.wait(180), other.wait(180)) == (0, 0)
+    assert (len(server.calls("jev")), len(server.calls("upstream"))) == (250, 200)
+    assert project.sql("SELECT count(*) FROM cascade_labellings") == [(1,)]
