@@ -1,4 +1,4 @@
-"""The Dagster instance of a project, which the CLI's runs and the UI share."""
+"""The Dagster instance of a project, which the CLI's runs, the UI and the workers share."""
 
 import os
 from pathlib import Path
@@ -7,8 +7,13 @@ from typing import Any
 import yaml
 
 from cascade_dag.config.project import Project
+from cascade_dag.errors import InputError
+from cascade_dag.store.database import address_of
 
 AUTOMATION_VARIABLE = "CASCADE_AUTOMATION"
+BROKER_VARIABLE = "CASCADE_BROKER"
+STORAGE_VARIABLE = "CASCADE_DAGSTER_DATABASE"
+QUEUE = "dagster"
 
 # No pools and no run retries: a dead run would keep its pool slot, and the sensor retries within a bound.
 INSTANCE: dict[str, Any] = {
@@ -34,9 +39,44 @@ def dagster_home(project: Project) -> Path:
     home.mkdir(parents=True, exist_ok=True)
     if not (home / "dagster.yaml").exists():
         write_yaml(home / "dagster.yaml", INSTANCE)
+    elif is_cluster(home):
+        os.environ.update(cluster_environment(project))
     return home
 
 
+def is_cluster(home: Path) -> bool:
+    return STORAGE_VARIABLE in (home / "dagster.yaml").read_text(encoding="utf-8")
+
+
+def cluster_environment(project: Project) -> dict[str, str]:
+    """The instance file names variables, so that it holds no password."""
+    address = address_of(project.database)
+    if address.get_backend_name() != "postgresql":
+        raise InputError(
+            "many machines need PostgreSQL: set CASCADE_DATABASE (`cascade copy-store` moves your verdicts)"
+        )
+    if not (broker := project.environment.get(BROKER_VARIABLE, "")).startswith(("redis://", "rediss://")):
+        raise InputError(f"set {BROKER_VARIABLE} to a URL such as redis://host:6379/0, in the environment or in .env")
+    celery = dict.fromkeys((BROKER_VARIABLE, "CELERY_BROKER_URL", "CELERY_RESULT_BACKEND"), broker)
+    return {STORAGE_VARIABLE: address.render_as_string(hide_password=False), **celery}
+
+
+def cluster_instance(slots: int) -> dict[str, Any]:
+    broker = {"env": BROKER_VARIABLE}
+    return INSTANCE | {
+        "storage": {"postgres": {"postgres_url": {"env": STORAGE_VARIABLE}}},
+        "concurrency": {"runs": {"max_concurrent_runs": slots}},
+        "run_launcher": {
+            "module": "dagster_celery.launcher",
+            "class": "CeleryRunLauncher",
+            "config": {"broker": broker, "backend": dict(broker), "default_queue": QUEUE},
+        },
+        # While a worker is down, a run may wait in the broker for another's slot.
+        "run_monitoring": INSTANCE["run_monitoring"] | {"start_timeout_seconds": 600},
+    }
+
+
 def write_yaml(path: Path, value: object) -> Path:
-    path.write_text(yaml.safe_dump(value, sort_keys=False), encoding="utf-8")
-    return path
+    draft = path.with_name(f".{path.name}.{os.getpid()}")  # another command may be reading it
+    draft.write_text(yaml.safe_dump(value, sort_keys=False), encoding="utf-8")
+    return draft.replace(path)

@@ -3,6 +3,8 @@
 import os
 import socket
 import sys
+from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -68,13 +70,60 @@ def _become(folder: Path, home: Path, *command: str) -> NoReturn:
     os.execv(sys.executable, [sys.executable, "-m", *command])
 
 
-def cluster(project: ProjectOption = None) -> None:
-    """Write the Dagster instance for many machines: PostgreSQL for storage, Celery on Redis for runs."""
+def cluster(
+    slots: Annotated[int, typer.Option(min=1, help="How many runs all the workers together take at once.")],
+    project: ProjectOption = None,
+) -> None:
+    """Write the Dagster instance for many machines: storage in PostgreSQL, runs on Celery workers."""
+    from cascade_dag import instance
+    from cascade_dag.config.project import load_project
+
+    _require_cluster_extra()
+    loaded = load_project(project)
+    instance.cluster_environment(loaded)
+    path = instance.dagster_home(loaded) / "dagster.yaml"
+    if not instance.is_cluster(path.parent):
+        say(f"The earlier instance file is now {path.replace(path.with_suffix('.before-cluster'))}.")
+    instance.write_yaml(path, instance.cluster_instance(slots))
+    say(f"Wrote {path}. Start `cascade ui` on one machine, and `cascade worker` on each.")
 
 
-def worker(project: ProjectOption = None) -> None:
+def worker(
+    project: ProjectOption = None,
+    slots: Annotated[int, typer.Option(min=1, help="How many runs this worker takes at once. Each uses a core.")] = 1,
+) -> None:
     """Start a Celery worker that takes runs."""
+    from cascade_dag import instance
+    from cascade_dag.config.project import load_project
+
+    _require_cluster_extra()
+    loaded = load_project(project)
+    if not instance.is_cluster(home := instance.dagster_home(loaded)):
+        raise InputError("this project's Dagster instance is for one machine: run `cascade cluster` first")
+    # Without prefetching, a busy or dead worker holds no run that another could take.
+    options = ("-Q", instance.QUEUE, "-c", str(slots), "-n", f"cascade-{os.getpid()}@%h", "--disable-prefetch")
+    _become(loaded.folder, home, "celery", "-A", "dagster_celery.app", "worker", *options)
 
 
-def copy_store(project: ProjectOption = None) -> None:
+def _require_cluster_extra() -> None:
+    if not find_spec("dagster_celery") or not find_spec("dagster_postgres"):
+        raise InputError('many machines need the extra: run `pip install ".[cluster]"` in the checkout')
+
+
+def copy_store(
+    target: Annotated[
+        str, typer.Argument(metavar="URL", help="Such as postgresql://user@host/name. PGPASSWORD is read.")
+    ],
+    project: ProjectOption = None,
+) -> None:
     """Copy the store, whole, into an empty PostgreSQL database."""
+    from cascade_dag.config.project import load_project
+    from cascade_dag.store.copying import copy_store
+    from cascade_dag.store.database import Store
+
+    with closing(Store(load_project(project).database)) as old, closing(Store(target)) as new:
+        counts = copy_store(old, new)
+    say(
+        f"Copied {counts['cascade_verdicts']:,} verdicts and {counts['cascade_labels']:,} labels, with all their history."
+    )
+    say("Set CASCADE_DATABASE, or `database` in cascade.yaml, to the new URL. The old store is unchanged.")

@@ -78,11 +78,20 @@ class Store:
             command.upgrade(config, "head")
 
 
-def _connect(url: str) -> sa.Engine:
+def address_of(url: str) -> sa.URL:
     try:
         address = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("`database` is not a URL such as postgresql+psycopg2://user@host/name") from None
+    if address.drivername in ("postgres", "postgresql"):
+        return address.set(drivername="postgresql+psycopg2")  # the driver that dagster-postgres installs
+    if address.drivername != "sqlite" and address.get_backend_name() != "postgresql":
+        raise InputError(f"`database` must be SQLite or PostgreSQL, not {address.drivername}")
+    return address
+
+
+def _connect(url: str) -> sa.Engine:
+    address = address_of(url)
     options: dict[str, Any] = {
         "json_serializer": lambda value: orjson.dumps(value).decode(),
         "json_deserializer": orjson.loads,
@@ -93,10 +102,6 @@ def _connect(url: str) -> sa.Engine:
         engine = sa.create_engine(address, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}, **options)
         sa.event.listen(engine, "connect", _tune_sqlite)
         return engine
-    if address.drivername in ("postgres", "postgresql"):
-        address = address.set(drivername="postgresql+psycopg2")
-    if address.get_backend_name() != "postgresql":
-        raise InputError(f"`database` must be SQLite or PostgreSQL, not {address.get_backend_name()}")
     try:
         return sa.create_engine(address, **options)
     except ImportError as error:

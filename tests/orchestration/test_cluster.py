@@ -1,0 +1,36 @@
+"""Two real Celery workers on Redis and PostgreSQL."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.project import expected_label, kill_tree, rows, wait_for
+from tests.support.ui import labels_so_far, serving
+
+CONCURRENCY, RATE = 4, 30
+
+
+def test_a_dead_workers_batch_is_taken_over_and_nothing_is_bought_twice(project, server, postgres, redis):
+    server.latency = 0.05
+    samples = rows(500)
+    project.write("a", samples[:400])
+    project.write("b", samples[::-1][:400])
+    project.judge("jev", concurrency=CONCURRENCY, requests_per_minute=RATE * 60)
+    project.judge("upstream", concurrency=CONCURRENCY)
+    with (project.folder / ".env").open("a") as env:
+        env.write(f"CASCADE_DATABASE={postgres}\nCASCADE_BROKER={redis}\n")
+    project.cli("cluster", "--slots", "2")
+    assert postgres not in (project.folder / ".cascade/dagster/dagster.yaml").read_text()
+
+    with project.started("worker") as doomed, project.started("worker"), serving(project):
+        wait_for(lambda: project.sql("SELECT count(DISTINCT owner) FROM cascade_claims") == [(2,)], 240)
+        wait_for(lambda: len(server.calls("jev")) > 200)
+        kill_tree(doomed)
+        wait_for(lambda: len(labels_so_far(project)) == 500 and project.status()["rows"] == 800, 180)
+
+    assert project.labels() == {sample["id"]: expected_label(sample) for sample in samples}
+    assert max(Counter(call.text for call in server.calls("upstream")).values()) == 1
+    assert len(server.calls("jev")) <= 500 + RATE / 2  # those in flight, or answered in the last moment
+    times = [call.time for call in server.calls("jev")]
+    assert max(sum(start <= time < start + 4 for time in times) for start in times) <= RATE * 4 * 1.15
+    assert project.status()["today_usd"] == pytest.approx(server.dollars, abs=0.01)
