@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from cascade_dag.assets import checks
-from cascade_dag.assets.running import Results, asset_of, cascade_for
+from cascade_dag.assets.running import Results, asset_of, cascade_for, readable
 from cascade_dag.outputs import changes
 from cascade_dag.pipeline import labelling
 from cascade_dag.pipeline.cascade import Cascade
@@ -36,7 +36,9 @@ def batch_assets(name: str) -> list[dg.AssetsDefinition]:
                 raise outcome.stopped[key]
             version, metadata, results = report(cascade, outcome.done[key])
             results = checks.selected(context, results)
-            yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(version), check_results=results)
+            yield dg.MaterializeResult(
+                metadata=readable(metadata), data_version=dg.DataVersion(version), check_results=results
+            )
 
     @asset_of(name, partitions_def=batches)
     def raw_samples(context: dg.AssetExecutionContext) -> Results:

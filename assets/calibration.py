@@ -9,7 +9,7 @@ import dagster as dg
 
 from cascade_dag.assets import checks
 from cascade_dag.assets.curve import tau_curve
-from cascade_dag.assets.running import Results, asset_of, cascade_for
+from cascade_dag.assets.running import Results, asset_of, cascade_for, readable
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.questions import Role
 from cascade_dag.engine.board import Tally
@@ -50,8 +50,13 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
             tally = _sum([assignment.tally for assignment in assignments])
             reused = max(sum(total.verdicts for total in totals) - tally.calls, 0)
             version = fingerprint(cascade.require_setup().fingerprint, Survey(cascade).split_fingerprint)
-            metadata = {"rows": totals[0].rows, **asdict(tally), "reused_verdicts": reused}
-            yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(version))
+            metadata = {
+                "rows": totals[0].rows,
+                **asdict(tally),
+                "reused_verdicts": reused,
+                "basis": cascade.require_setup().basis,
+            }
+            yield dg.MaterializeResult(metadata=readable(metadata), data_version=dg.DataVersion(version))
 
     @asset_of(name, "held_out_verdicts", check_specs=checks.threshold_specs(name))
     def threshold(context: dg.AssetExecutionContext) -> Results:
@@ -75,7 +80,7 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
             }
             version = dg.DataVersion(fingerprint(decision.setup.fingerprint, decision.gate))
             results = checks.selected(context, checks.of_threshold(decision))
-            yield dg.MaterializeResult(metadata=metadata, data_version=version, check_results=results)
+            yield dg.MaterializeResult(metadata=readable(metadata), data_version=version, check_results=results)
 
     return [jev_model, upstream_model, held_out_split, held_out_verdicts, threshold]
 
@@ -101,7 +106,7 @@ def _model(context: dg.AssetExecutionContext, name: str, *roles: Role) -> Result
         if notes := models.caveats(cascade, mine):
             metadata["note"] = " ".join(notes)
         version = " + ".join(cascade.desks[role].asker.model for role in mine)
-        yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(version))
+        yield dg.MaterializeResult(metadata=readable(metadata), data_version=dg.DataVersion(version))
 
 
 def _towards_threshold(cascade: Cascade) -> AbstractContextManager[None]:

@@ -27,6 +27,10 @@ def asset_of(workload: str, *parents: str, **options: Any) -> Callable[[Callable
     return decorator
 
 
+def readable(metadata: dict[str, Any]) -> dict[str, Any]:
+    return {key: float(f"{value:.7g}") if isinstance(value, float) else value for key, value in metadata.items()}
+
+
 @contextmanager
 def cascade_for(context: dg.AssetExecutionContext | dg.OpExecutionContext, workload: str) -> Iterator[Cascade]:
     try:

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from cascade_dag.assets.batches import STEPS, report
-from cascade_dag.assets.running import cascade_for
+from cascade_dag.assets.running import cascade_for, readable
 from cascade_dag.errors import AwaitingBatch, CascadeError
 from cascade_dag.pipeline import labelling
 from cascade_dag.resources.wiring import RESOURCE_KEYS
@@ -41,7 +41,7 @@ def sweep_job(name: str, tags: dict[str, str]) -> dg.JobDefinition:
                 for key, figures in outcome.done.items():
                     version, metadata, results = report(cascade, figures)
                     metadata |= {f"check/{result.check_name}": result.passed for result in results}
-                    yield dg.AssetMaterialization(asset_key, None, metadata, key, {DATA_VERSION_TAG: version})
+                    yield dg.AssetMaterialization(asset_key, None, readable(metadata), key, {DATA_VERSION_TAG: version})
                     # An event costs more than judging a small batch, so a check that passes shows in metadata alone.
                     for result in results:
                         if not result.passed:

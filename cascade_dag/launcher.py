@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 import dagster as dg
 from filelock import FileLock
@@ -12,12 +11,11 @@ from cascade_dag.config.project import Project
 from cascade_dag.definitions import build_definitions
 from cascade_dag.errors import CascadeError
 from cascade_dag.instance import dagster_home
+from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
 from cascade_dag.pipeline.progress import Progress
 from cascade_dag.resources.wiring import RETRY_TAG, TRIGGER_TAG
-from cascade_dag.sensors import batch_request, unregistered
-
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+from cascade_dag.sensors import batch_request, job_request, unregistered
 
 
 class Launcher(AbstractContextManager["Launcher"]):
@@ -36,24 +34,28 @@ class Launcher(AbstractContextManager["Launcher"]):
         if keys := unregistered(self.instance, name, survey):
             self.instance.add_dynamic_partitions(partitions(name).name or "", keys[::-1])
 
-    def calibrate(self, name: str, retry_failures: bool) -> None:
-        self._execute(dg.RunRequest(job_name=f"{name}_calibrate"), retry_failures)
+    def calibrate(self, cascade: Cascade) -> None:
+        self._execute(job_request(f"{cascade.name}_calibrate", _tags(cascade)))
 
-    def label(self, name: str, batches: Sequence[Batch], retry_failures: bool) -> None:
-        self._execute(batch_request(name, batches, {}), retry_failures)
+    def label(self, cascade: Cascade, batches: Sequence[Batch]) -> None:
+        self._execute(batch_request(cascade.name, batches, _tags(cascade)))
 
-    def _execute(self, request: dg.RunRequest, retry_failures: bool) -> None:
+    def _execute(self, request: dg.RunRequest) -> None:
         """Raises the error that stopped the run."""
-        job_name = request.job_name or ""
-        if job_name not in self._jobs:
-            self._jobs[job_name] = self._definitions.resolve_job_def(job_name)
-        tags = {TRIGGER_TAG: "cli"} | ({RETRY_TAG: "true"} if retry_failures else {})
-        config: dict[str, Any] = {**request.run_config, **QUIET}
+        name = request.job_name or ""
+        if name not in self._jobs:
+            self._jobs[name] = self._definitions.resolve_job_def(name)
         try:
-            self._jobs[job_name].execute_in_process(config, self.instance, request.partition_key, tags=tags)
+            self._jobs[name].execute_in_process(
+                request.run_config, self.instance, request.partition_key, tags=request.tags
+            )
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except dg.Failure as failure:
             if isinstance(failure.__cause__, CascadeError):
                 raise failure.__cause__ from None
             raise
+
+
+def _tags(cascade: Cascade) -> dict[str, str]:
+    return {TRIGGER_TAG: "cli"} | ({RETRY_TAG: "true"} if cascade.retry_failures else {})

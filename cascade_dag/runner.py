@@ -95,14 +95,14 @@ def _round(cascade: Cascade, launcher: Launcher, every_batch: bool) -> list[Casc
     survey, retry = Survey(cascade), cascade.retry_failures
     launcher.register(survey)
     if not survey.decision or (retry and survey.decision.evidence["failures"]):
-        launcher.calibrate(cascade.name, retry)
+        launcher.calibrate(cascade)
         survey = Survey(cascade.fresh())
     problems: list[CascadeError] = []
     for batches in agenda.into_runs(
         [batch for batch in survey.due(every_batch) if batch.decision and batch.source.revision]
     ):
         try:
-            launcher.label(cascade.name, batches, retry)
+            launcher.label(cascade, batches)
         except (OutOfDate, BudgetSpent):
             raise
         except CascadeError as error:

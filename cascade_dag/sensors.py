@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import dagster as dg
 
@@ -25,13 +26,19 @@ NEW_PARTITIONS_PER_TICK = 2000
 warnings.filterwarnings("ignore", "Parameter `owners` of initializer `S", dg.BetaWarning)
 
 
-def batch_request(name: str, batches: Sequence[Batch], tags: dict[str, str]) -> dg.RunRequest:
+def job_request(job: str, tags: dict[str, str], partition: str | None = None, **config: Any) -> dg.RunRequest:
+    # The CLI says itself what went wrong. Dagster's default would print every event of every run.
+    console = {"config": {"log_level": "CRITICAL" if tags[TRIGGER_TAG] == "cli" else "INFO"}}
     # No run key: a key is spent for good, and a rollback asks for the same work again.
-    if len(batches) == 1:
-        return dg.RunRequest(job_name=f"{name}_judge", partition_key=batches[0].key, tags=tags)
     return dg.RunRequest(
-        job_name=f"{name}_sweep", run_config=sweep_config(name, [batch.key for batch in batches]), tags=tags
+        job_name=job, partition_key=partition, run_config={"loggers": {"console": console}, **config}, tags=tags
     )
+
+
+def batch_request(name: str, batches: Sequence[Batch], tags: dict[str, str]) -> dg.RunRequest:
+    if len(batches) == 1:
+        return job_request(f"{name}_judge", tags, batches[0].key)
+    return job_request(f"{name}_sweep", tags, **sweep_config(name, [batch.key for batch in batches]))
 
 
 def unregistered(instance: dg.DagsterInstance, name: str, survey: Survey) -> list[str]:
@@ -40,10 +47,10 @@ def unregistered(instance: dg.DagsterInstance, name: str, survey: Survey) -> lis
     return [source.key for source in survey.sources if source.key not in known]
 
 
-def keep_current(name: str, jobs: Sequence[object], seconds: int, running: bool) -> dg.SensorDefinition:
+def keep_current(name: str, jobs: Sequence[Any], seconds: int, running: bool) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{name}_keep_current",
-        jobs=jobs,  # type: ignore[arg-type]
+        jobs=jobs,
         minimum_interval_seconds=seconds,
         required_resource_keys=set(RESOURCE_KEYS),
         default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
@@ -71,7 +78,7 @@ def _tick(instance: dg.DagsterInstance, cascade: Cascade) -> dg.SensorResult:
     work = agenda.next_unattended(survey, {subject for subjects in runs for subject in subjects}, room)
     requests = [batch_request(name, batches, tags) for batches in work.runs]
     if work.calibrate or work.probe:
-        requests.append(dg.RunRequest(job_name=f"{name}_{'calibrate' if work.calibrate else 'probe'}", tags=tags))
+        requests.append(job_request(f"{name}_{'calibrate' if work.calibrate else 'probe'}", tags))
     asked = {batch.key for batches in work.runs for batch in batches}
     new = [
         key
@@ -99,11 +106,11 @@ def _subjects(name: str, run: dg.DagsterRun) -> list[str]:
     return []
 
 
-def rejudge_on_schedule(name: str, cron: str, job: object, running: bool) -> dg.ScheduleDefinition:
+def rejudge_on_schedule(name: str, cron: str, job: Any, running: bool) -> dg.ScheduleDefinition:
     @dg.schedule(
         cron,
         name=f"{name}_rejudge",
-        job=job,  # type: ignore[arg-type]
+        job=job,
         execution_timezone="UTC",
         required_resource_keys=set(RESOURCE_KEYS),
         default_status=dg.DefaultScheduleStatus.RUNNING if running else dg.DefaultScheduleStatus.STOPPED,

@@ -1,10 +1,12 @@
 import os
 import shutil
 import uuid
+from importlib.util import find_spec
 
 import dagster as dg
 import pytest
 import sqlalchemy as sa
+from playwright.sync_api import sync_playwright
 
 from cascade_dag.engine import lane
 from cascade_dag.instance import INSTANCE, write_yaml
@@ -53,16 +55,27 @@ def project(tmp_path, server, blank_dagster_home, monkeypatch):
     return Project(tmp_path, server)
 
 
+def needed(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CASCADE_TEST_EVERYTHING") else pytest.skip)(f"needs {what}")
+    return found
+
+
 def service(variable):
-    if url := os.environ.get(variable):
-        return url
-    if os.environ.get("CASCADE_TEST_EVERYTHING"):
-        pytest.fail(f"{variable} is not set")
-    pytest.skip(f"{variable} is not set")
+    return needed(os.environ.get(variable), variable)
+
+
+@pytest.fixture
+def browser():
+    chromium = needed(shutil.which("chromium"), "chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture
 def redis():
+    needed(find_spec("dagster_celery"), "the cluster extra")
     return service("CASCADE_TEST_REDIS")
 
 

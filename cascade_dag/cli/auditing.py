@@ -80,12 +80,15 @@ def _text(value: Any) -> str:
 def _call(call: dict[str, Any]) -> str:
     if "at" not in call:
         return f"{call['judge']}: {call['error']}"
+    # The reply speaks of the order shown. Here it is put in the sample's.
+    name = {"A": "B", "B": "A"} if call["swapped"] else {}
+    probabilities = sorted((name.get(label, label), p) for label, p in (call["probabilities"] or {}).items())
     said = (
         call["error"]
-        or ", ".join(f"{label} {p:g}" for label, p in (call["probabilities"] or {}).items())
-        or call["label"]
+        or ", ".join(f"{label} {p:g}" for label, p in probabilities)
+        or name.get(call["label"], call["label"])
     )
-    shown = " (pair shown reversed)" if call["swapped"] else ""
+    shown = " (shown reversed, mapped back)" if call["swapped"] else ""
     paid = f"{call['at']}, {dollars(call['cost'])}, request {call['request_id'] or 'without an id'}"
     return f"{call['judge']} {call['model']}{shown}: {said or call['criterion'] or 'graded'}\n  {paid}"
 

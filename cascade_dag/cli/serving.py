@@ -23,12 +23,16 @@ def ui(
 ) -> None:
     """Start the Dagster UI and daemon on 127.0.0.1."""
     from cascade_dag.instance import AUTOMATION_VARIABLE, WORKSPACE, dagster_home, write_yaml
+    from cascade_dag.launcher import Launcher
     from cascade_dag.pipeline.cascade import Cascade
+    from cascade_dag.pipeline.freshness import Survey
+    from cascade_dag.pipeline.progress import Progress
 
-    with Cascade.opened(project) as cascades:
-        loaded = cascades[0].project
-        for cascade in cascades if automation else ():
-            cascade.check_judges()
+    with Cascade.opened(project) as cascades, Launcher(loaded := cascades[0].project, Progress()) as launcher:
+        for cascade in cascades:
+            launcher.register(Survey(cascade))  # without automation, nothing else would give new files a partition
+            if automation:
+                cascade.check_judges()
         bases = {judge.basis for cascade in cascades for judge in cascade.judges.values()}
     with socket.socket() as probe:
         if not probe.connect_ex((HOST, port)):
@@ -67,7 +71,7 @@ def _become(folder: Path, home: Path, *command: str) -> NoReturn:
     os.environ.update({PROJECT_VARIABLE: str(folder), "DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"})
     sys.stdout.flush()
     os.chdir(home)  # so that no file of the user's shadows a module
-    os.execv(sys.executable, [sys.executable, "-m", *command])
+    os.execv(sys.executable, [sys.executable, "-W", "ignore:Function `dev_command`", "-m", *command])
 
 
 def cluster(

@@ -63,7 +63,8 @@ def answer(cascade: Cascade, assignments: Sequence[Assignment], purpose: str, wh
         answers.save(db, rows)
         cascade.progress.advance(len(rows))
 
-    cascade.progress.begin(f"{cascade.name}: {what}", missing)
+    basis = cascade.require_setup().basis
+    cascade.progress.begin(f"{cascade.name}: {what}" + ("" if basis == "live" else f" ({basis})"), missing)
     before = [assignment.tally.usd for assignment in assignments]
     try:
         Engine(cascade.account(purpose), cascade.desks, keep, cascade.retry_failures).run(jobs())

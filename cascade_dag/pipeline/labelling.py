@@ -82,6 +82,7 @@ def ask_jev(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> Non
                     outcome.done[batch.key] = _usage(assignment, totals) | {
                         "invalid": totals.failed,
                         "jev_model": setup.askers["jev"].model,
+                        "basis": setup.askers["jev"].basis,
                         "fingerprint": f"{batch.source.fingerprint[:16]}{setup.first_fingerprint[:16]}",
                     }
 
@@ -118,6 +119,7 @@ def ask_upstream(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -
                         "unresolved": totals.failed,
                         "tau": decision.gate.tau,
                         "upstream_model": decision.setup.askers["upstream"].model,
+                        "basis": decision.setup.basis,
                         "fingerprint": batch.goal,
                     }
 

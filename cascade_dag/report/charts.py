@@ -72,7 +72,7 @@ def _name_taus(axes: Axes, trade_off: dict[str, Any]) -> None:
     """At a few points, far enough from each other and from the chosen one to be read."""
     points = [point for point in trade_off["curve"] if point["accuracy"] and point["tau"] <= 1]
     taken = [trade_off["chosen"]["cost"]]
-    gap = 0.18 * max([*taken, *(point["cost"] for point in points)])
+    gap = 0.14 * max([1, *(point["cost"] for point in points)])
     for point in points:
         if all(abs(point["cost"] - other) > gap for other in taken):
             taken.append(point["cost"])

@@ -1,13 +1,9 @@
 """The page as a browser shows it."""
 
-import shutil
-
 import pytest
 
 from cascade_dag.report import page
 from tests.report.support import as_json, items, replay
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
 def hostile(place):
@@ -15,10 +11,7 @@ def hostile(place):
 
 
 @pytest.mark.filterwarnings("error::UserWarning:matplotlib", "error:Glyph")
-def test_the_page_loads_nothing_and_text_stays_text(project):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    playwright = pytest.importorskip("playwright.sync_api")
+def test_the_page_loads_nothing_and_text_stays_text(project, browser):
     label = hostile("label")
     same = {"labels": (label, "bad"), "slice": hostile("slice")}
     samples = items(60, "fine", 0.9, label, label, gold=label, **same)
@@ -29,9 +22,7 @@ def test_the_page_loads_nothing_and_text_stays_text(project):
     path = project.folder / "report.html"
     path.write_text(page.render(as_json(project)), encoding="utf-8")
 
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=QUIET)
-        tab = browser.new_page(viewport={"width": 375, "height": 800}, offline=True)
+    with browser.new_page(viewport={"width": 375, "height": 800}, offline=True) as tab:
         requests, complaints = [], []
         tab.on("request", lambda request: requests.append(request.url))
         tab.on("console", lambda message: complaints.append(message.text))  # what the page's policy blocks lands here
