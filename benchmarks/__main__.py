@@ -1,0 +1,32 @@
+"""Every benchmark, in turn. It takes about an hour.
+
+    python -m benchmarks [RECORDED_FOLDER [POSTGRES_URL REDIS_URL]]
+
+Those that need an argument are left out without it.
+"""
+
+import subprocess
+import sys
+
+ALWAYS = [
+    ["throughput"],
+    ["transport"],
+    ["scale"],
+    ["scale", "--only-run", "--items", "100000", "1000000", "--formats", "csv", "json", "parquet"],
+    ["reading"],
+    ["batches"],
+    ["rate_limit"],
+    ["soak"],
+    ["tournament", "misses"],
+    ["tournament", "budget"],
+]
+ON_RECORDED = ["judgebench", "metrics", "threshold", "drift", "tournament_cascade"]
+
+folder, servers = sys.argv[1:2], sys.argv[2:]
+chosen = ALWAYS + [[name, *folder] for name in ON_RECORDED if folder] + ([["workers", *servers]] if servers else [])
+failed = []
+for name, *arguments in chosen:
+    print(f"\n## {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
+        failed.append(name)
+sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
