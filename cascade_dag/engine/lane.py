@@ -52,9 +52,10 @@ class Lane:
         self._in_flight = 0
         self._limit = settings.concurrency or CONCURRENCY[self.role]
         self._window = float(settings.concurrency or FIRST_WINDOW)
-        self._throttle = Throttle(time.monotonic())
+        self._throttle = Throttle()
         per_minute = settings.requests_per_minute
         self._shared = SharedRate(store, judge_key(desk.judge), per_minute) if per_minute else None
+        self._turnstile = asyncio.Lock()
         self._ahead = 0.0
         self._committed_at = time.monotonic()
         self._answered_at = -math.inf
@@ -135,24 +136,27 @@ class Lane:
                 self._wake()
 
     async def _take_turn(self) -> None:
-        await asyncio.sleep(self._throttle.wait(time.monotonic()))
-        if self._shared:
-            await asyncio.sleep(self._shared.wait())
+        async with self._turnstile:
+            while self._ready and (wait := self._throttle.wait(time.monotonic())) > 0:
+                await asyncio.sleep(wait)
+            if self._shared and self._ready and (wait := self._shared.wait()) > 0:
+                await asyncio.sleep(wait)
 
     async def _try(self, need: Need) -> None:
         sent_at = time.monotonic()
         need.first_tried = need.first_tried or sent_at
         need.tries += 1
-        self._throttle.sending(sent_at)
+        number = self._throttle.sending(sent_at)
         self._in_flight += 1
         try:
             verdict = await self.desk.judge.ask(need.call, self.desk.model)
             self._answered_at = time.monotonic()
             self._failing.clear()
-            self._window = min(self._window + 1, self._limit)
+            # The first reply opens the window: the throttle is the slow start, and takes no round trips.
+            self._window = min(self._window + 1, self._limit) if self._replies else self._limit
             self._receive(need, verdict)
         except PassingFault as fault:
-            self._meet_fault(need, fault, sent_at)
+            self._meet_fault(need, fault, number, sent_at)
         except UnknownModel as error:
             retired = self.desk.model != self.desk.judge.alias and not self.desk.probing
             self.stop(VersionMoved(str(error), self.role) if retired else error)
@@ -189,14 +193,14 @@ class Lane:
             failing = f"{self._failures} of {self._replies} calls; the last: {verdict.error}"
             self.stop(ProviderError(f"judge {self.role} failed on {failing}"))
 
-    def _meet_fault(self, need: Need, fault: PassingFault, sent_at: float) -> None:
+    def _meet_fault(self, need: Need, fault: PassingFault, number: int, sent_at: float) -> None:
         now = time.monotonic()
         if fault.maybe_billed:
             self.bill.usd += need.ceiling
             self.bill.assumed_usd += need.ceiling
             need.waiters[0][0].tally.usd += need.ceiling
         if fault.throttled:
-            self._throttle.refused(sent_at, now)
+            self._throttle.refused(number, sent_at, now)
         else:
             self._window = max(self._window * 0.9, 1)
         self._failing.add(need.digest)
