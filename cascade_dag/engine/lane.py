@@ -52,7 +52,7 @@ class Lane:
         self._in_flight = 0
         self._limit = settings.concurrency or CONCURRENCY[self.role]
         self._window = float(settings.concurrency or FIRST_WINDOW)
-        self._throttle = Throttle()
+        self._throttle = Throttle(paced=desk.judge.basis == "live")
         per_minute = settings.requests_per_minute
         self._shared = SharedRate(store, judge_key(desk.judge), per_minute) if per_minute else None
         self._turnstile = asyncio.Lock()
@@ -76,9 +76,10 @@ class Lane:
         now = time.monotonic()
         room = min(self._window + self._ahead, self._in_flight + self._rate * AHEAD_SECONDS * 2 + 1)
         room -= self._in_flight + len(self._ready)
+        # While nothing is answered, only the calls that have failed are tried: they settle whether it is an outage.
+        outage = len(self._failing) >= OUTAGE_CALLS and bool(self._later or self._in_flight)
         while self._later and self._later[0][0] <= now:
             self.queue.appendleft(heapq.heappop(self._later)[2])
-        outage = len(self._failing) >= OUTAGE_CALLS and bool(self._later or self._in_flight)
         taken: list[Need] = []
         too_dear: list[Need] = []
         while self.queue and len(taken) + 1 <= room and (self.queue[0].tries or not outage):

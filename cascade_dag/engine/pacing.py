@@ -59,8 +59,9 @@ class Throttle:
     measure the limit. The rate is a little under that, plus a probe that keeps doubling until the next spell.
     """
 
-    def __init__(self) -> None:
-        self.rate = self._probe = FIRST_RATE
+    def __init__(self, paced: bool = True) -> None:
+        self._probe = FIRST_RATE
+        self.rate = FIRST_RATE if paced else math.inf
         self._limit = self._cruise = 0.0
         self._doubling = RAMP_SECONDS
         self._noise = Noise()
