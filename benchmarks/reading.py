@@ -36,7 +36,8 @@ def make_rows(count: int) -> Iterator[tuple[str, ...]]:
     for number in range(1, count + 1):
         start = rng.randrange(1_000_000)
         end = start + (2_000 if number % ROWS_PER_GIANT else 5_000_000)
-        yield f"sample-{number}", text[start : start + 200], text[start + 200 : end], rng.choice(LAYOUT.labels)
+        question = f"{number} {text[start : start + 193]}"  # numbered, or a third of a million would be copies
+        yield f"sample-{number}", question, text[start + 200 : end], rng.choice(LAYOUT.labels)
 
 
 def write(path: Path, count: int) -> None:

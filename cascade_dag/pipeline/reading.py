@@ -18,7 +18,7 @@ from cascade_dag.store.database import Row
 
 LABELLED = "~labelled/"  # batch keys never start with "~"
 CHUNK_ROWS = 20_000
-CHUNK_BYTES = 10_000_000
+CHUNK_BYTES = 5_000_000
 HASHING_BYTES = 500_000_000  # hashes are saved this often, so that a tick that runs out of time loses little
 
 

@@ -22,7 +22,7 @@ SQLITE_PRAGMAS = (
     "page_size=8192",
     "journal_mode=WAL",
     "synchronous=FULL",  # a lost commit is a second bill
-    "cache_size=-65536",
+    "cache_size=-16384",
     "wal_autocheckpoint=16384",
     "journal_size_limit=0",
 )
