@@ -10,6 +10,8 @@ from cascade_dag.judges.base import Judge
 from cascade_dag.store import ledger
 from cascade_dag.store.database import Db, Store
 
+BUDGET_ADVICE = "Work goes on after 00:00 UTC, or when you raise `daily_budget_usd`"
+
 
 def check_judge(judge: Judge, model: str, budget: float | None) -> None:
     """Refuse a judge that cannot be called, or whose calls could not be held to a budget."""
@@ -41,5 +43,5 @@ class Account:
     def spent(self, db: Db, needed: float) -> BudgetSpent:
         return BudgetSpent(
             f"the daily budget of ${self.budget:,.2f} has ${max(self.left(db), 0):,.4f} left and the next call may cost "
-            f"${needed:,.4f}. Work goes on after 00:00 UTC, or when you raise `daily_budget_usd`"
+            f"${needed:,.4f}. {BUDGET_ADVICE}"
         )

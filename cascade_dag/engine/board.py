@@ -45,6 +45,7 @@ class Need:
     waiters: list[tuple[Job, int]]
     attempt: int = 1  # its place among the stored attempts
     ceiling: float = 0.0
+    squeezed: bool = False  # its reply was capped to fit the last of the budget
     tries: int = 0
     first_tried: float = 0.0
 

@@ -216,4 +216,6 @@ class Engine:
         if not cheapest or cheapest <= self._account.left(db):
             return None
         workers.free_claims_of_the_dead(db)
-        return None if ledger.will_free_soon(db) else self._account.spent(db, cheapest)
+        if ledger.will_free_soon(db) or any(lane.squeeze(self._account.left(db)) for lane in waiting):
+            return None
+        return self._account.spent(db, cheapest)

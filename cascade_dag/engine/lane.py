@@ -8,14 +8,16 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from cascade_dag.core.verdicts import Verdict
+from cascade_dag.engine.account import BUDGET_ADVICE
 from cascade_dag.engine.board import Need
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.pacing import SharedRate, Throttle
-from cascade_dag.errors import CascadeError, PassingFault, ProviderError, UnknownModel, VersionMoved
+from cascade_dag.errors import BudgetSpent, CascadeError, PassingFault, ProviderError, UnknownModel, VersionMoved
 from cascade_dag.store.database import Store
 from cascade_dag.store.ledger import Bill
 
@@ -27,6 +29,7 @@ MAX_BACKOFF_SECONDS = 8.0
 PATIENCE_SECONDS = {"standard": 120.0, "flex": 1800.0}  # how long refusals for rate or capacity are waited out
 OUTAGE_CALLS = 5  # this many different calls failing, and none answered, is the provider's fault and not theirs
 QUORUM = 100  # verdicts seen before most of them failing stops the run
+SHORTEST_REPLY_TOKENS = 512
 AHEAD_SECONDS = 0.25
 MAX_AHEAD = 2048
 
@@ -91,6 +94,16 @@ class Lane:
                 taken.append(need)
         self.queue.extendleft(reversed(too_dear))
         return taken
+
+    def squeeze(self, dollars: float) -> bool:
+        """Cap the next call's reply so that it fits `dollars`. Most replies need a fraction of what they reserve."""
+        need, cap = self.queue[0], self.desk.judge.settings.max_output_tokens
+        while (cap := cap // 2) >= SHORTEST_REPLY_TOKENS and not self.desk.probing:
+            call = replace(need.call, max_output_tokens=cap)
+            if (ceiling := self.desk.ceiling(call)) <= dollars:
+                need.call, need.ceiling, need.squeezed = call, ceiling, True
+                return True
+        return False
 
     def send(self, claimed: list[Need]) -> None:
         self._ready.extend(claimed)
@@ -185,6 +198,9 @@ class Lane:
             self.bought.append((asker.verdict_digest(need.call_digest), 1, verdict))
             moved = f"{self.desk.judge.alias} moved from {self.desk.asker.model} to {asker.model} in mid-run"
             self.stop(VersionMoved(moved, self.role, asker.model))
+            return
+        if verdict.error and need.squeezed:  # our cap may be to blame, so this is no failure of the item's
+            self.stop(BudgetSpent(f"what is left of the daily budget pays for no whole reply. {BUDGET_ADVICE}"))
             return
         self.bought.append((need.digest, need.attempt, verdict))
         self.answered.append((need, verdict))

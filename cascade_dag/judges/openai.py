@@ -18,6 +18,7 @@ from cascade_dag.judges.replies import CUT_OFF, REFUSED, Unreadable, dig, tokens
 
 REASONING_MODEL = re.compile(r"(^|/)(gpt-[5-9](?!.*-pro)|o[134]|gemini-(2\.5|[3-9]))(?!.*-chat)")
 REASONING_OPTIONAL = re.compile(r"(^|/)gpt-(5\.[1-9]|[6-9].*-(luna|sol|terra))")  # these give logprobs at effort none
+OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 NO_LOGPROBS = any_of("log.?prob", r"\btemperature\b")  # a model that takes neither may name either
 TOP_LOGPROBS = 20
 LETTER_TOKENS = 16  # room for blanks before the letter
@@ -56,6 +57,13 @@ class OpenAIJudge(ChatJudge):
         if self.role == "jev" and self.settings.tier == "batch":
             raise InputError(f"{self._name}: the first judge cannot use tier batch")
 
+    @property
+    def _service_tier(self) -> str | None:
+        if self.settings.tier == "flex":
+            return "flex"
+        # Left unsaid, an OpenAI project may serve at priority: double the price that the budget reserved.
+        return "default" if self.settings.tier == "standard" and OPENAI_MODEL.match(self.alias) else None
+
     def _reads_logprobs(self, question: Question) -> bool:
         return question.form == "grade" or (question.form != "analysis" and self.role != "upstream")
 
@@ -78,7 +86,7 @@ class OpenAIJudge(ChatJudge):
             "max_completion_tokens": max_output_tokens,
             "reasoning_effort": self._effort(logprobs=logprobs),
             "temperature": self.settings.temperature,
-            "service_tier": "flex" if self.settings.tier == "flex" else None,
+            "service_tier": self._service_tier,
         }
         if logprobs:
             prompt = prompts.grade_prompt(question) if question.form == "grade" else prompts.letter_prompt(question)

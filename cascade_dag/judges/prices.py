@@ -43,7 +43,6 @@ class Tariff:
     note: str | None = None  # says so when the price is borrowed from another version
     rates: Mapping[str, Rates] = field(default_factory=dict)  # by tier; the tiers left out follow from `price`
     context_window: int | None = None
-    default_tier: str = "standard"  # the dearest tier that can serve a call which names none
 
     def __post_init__(self) -> None:
         standard = self.rates.get("standard") or (_rate(self.price),)
@@ -63,7 +62,7 @@ class Tariff:
 
     def ceiling(self, usage: Usage, tier: str | None = None) -> float:
         """The most that this usage can cost when `tier` is asked for, whichever tier serves."""
-        dearest = "batch" if tier == "batch" else "standard" if tier == "flex" else self.default_tier
+        dearest = "batch" if tier == "batch" else "standard"
         rate = self._rate(usage.input_tokens, dearest)
         input_rate = max(rate.input, rate.cache_read, rate.cache_write)
         return rate.call + usage.input_tokens * input_rate + usage.output_tokens * rate.output
@@ -76,10 +75,8 @@ class Tariff:
 
 
 def find_tariff(settings: JudgeSettings, model: str, when: datetime | None = None) -> Tariff:
-    # An OpenAI project can be set to serve every call at priority.
-    default_tier = "priority" if settings.provider == "openai" else "standard"
     if settings.price is not None:
-        return Tariff(settings.price, default_tier=default_tier)
+        return Tariff(settings.price)
 
     listing, note = _listing(settings, model), None
     if listing is None and JEV_FAMILY.search(model):
@@ -91,7 +88,7 @@ def find_tariff(settings: JudgeSettings, model: str, when: datetime | None = Non
         by_tier = {tier: listing.get_prices(when, context) for tier, context in TIER_CONTEXTS.items()}
         rates = {tier: _rates(prices) for tier, prices in by_tier.items() if prices != standard}
         rates["standard"] = _rates(standard)
-        tariff = Tariff(_price(standard, 0), note, rates, listing.context_window, default_tier)
+        tariff = Tariff(_price(standard, 0), note, rates, listing.context_window)
         if not tariff.free:  # the table also holds models that it has no token price for
             return tariff
     raise MissingPrice(

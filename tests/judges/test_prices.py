@@ -35,7 +35,7 @@ def test_costs_agree_with_the_price_table(provider, maker, model, tiers):
 
 
 @pytest.mark.parametrize(
-    ("asked", "served"), [("standard", "priority"), ("flex", "standard"), ("flex", "flex"), ("batch", "batch")]
+    ("asked", "served"), [("standard", "standard"), ("flex", "standard"), ("flex", "flex"), ("batch", "batch")]
 )
 def test_the_ceiling_covers_cache_writes_and_a_dearer_tier(asked, served):
     astra = tariff("openai", "gpt-6-astra")

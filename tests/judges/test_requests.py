@@ -47,8 +47,8 @@ def test_a_grade_puts_the_criterion_last():
     ("settings", "questions", "format_number", "pinned"),
     [
         ({"provider": "typesafe"}, [*PLAIN, GRADE], 1, "c6abc27abcf685e07e2203a7eeaeba07"),
-        ({"provider": "openai"}, [*PLAIN, GRADE, ANALYSIS], 1, "a9dbce2654718377f308e0d1f50f220d"),
-        ({"provider": "openai", "role": "jev", "model": "gpt-6-luna"}, PLAIN, 1, "3d177d7ad86a3b534aa75170f19d8c32"),
+        ({"provider": "openai"}, [*PLAIN, GRADE, ANALYSIS], 1, "31f5cd28c9de97778a3e82acf16c0527"),
+        ({"provider": "openai", "role": "jev", "model": "gpt-6-luna"}, PLAIN, 1, "7ecaeca2ef7c4a49bb7748eae11bcd03"),
         ({"provider": "anthropic"}, [*PLAIN, ANALYSIS], 1, "c8add03f5e4b0858a6e8264777e5f410"),
     ],
 )

@@ -141,13 +141,13 @@ def test_an_outage_is_met_with_probes_and_not_with_every_batch(project, server, 
 
 def test_work_stopped_by_the_budget_goes_on_the_next_day(project, daemon):
     project.configure(daily_budget_usd=1)
-    project.write("a", rows(130, q=0.6))
+    project.write("a", rows(200, q=0.6))
     assert daemon.settle() == ["probe", "calibrate", "a"]
     assert "daily budget" in daemon.skipped
     project.sql("UPDATE cascade_spend SET day = '2020-01-01'")
     project.sql("UPDATE cascade_attempts SET tried_at = tried_at - 86400")
     assert daemon.settle() == ["a"]
-    assert len(project.labels()) == 130
+    assert len(project.labels()) == 200
 
 
 def test_the_sensor_collects_from_the_batch_api_and_no_run_waits(project, server, daemon):

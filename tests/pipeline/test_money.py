@@ -156,3 +156,14 @@ def test_calls_with_the_batch_api_are_not_bought_again_after_a_change_of_tier(pr
     server.batches.hold = False
     project.run()
     assert len(server.calls("upstream")) == 20
+
+
+@pytest.mark.parametrize("reasoning_tokens", [100, 700])
+def test_a_small_budget_is_used_up_and_no_item_fails_for_it(project, server, reasoning_tokens):
+    server.reasoning_tokens = reasoning_tokens
+    project.configure(daily_budget_usd=0.3)
+    project.write("a", rows(50, q=0.6))
+    project.run(expect=1)
+    assert 0.8 * 0.3 <= server.dollars <= 0.3
+    project.configure(daily_budget_usd=10)
+    project.run()
