@@ -12,7 +12,7 @@ from cascade_dag.assets.curve import tau_curve
 from cascade_dag.assets.running import Results, asset_of, cascade_for, readable
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.questions import Role
-from cascade_dag.engine.board import Tally
+from cascade_dag.core.verdicts import Tally
 from cascade_dag.pipeline import agenda, calibration, models, setbacks, split
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Survey

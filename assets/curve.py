@@ -1,4 +1,4 @@
-"""Tau's curve as a small image. It is stored in the event log, so it is a few lines of SVG and no plotting library's."""
+"""Tau's curve as an image. It is stored in the event log, so it is a few lines of SVG and no plotting library's."""
 
 from base64 import b64encode
 from typing import Any
@@ -35,7 +35,8 @@ def tau_curve(evidence: dict[str, Any]) -> str:
         )
 
     svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{2 * HEIGHT}" font-family="sans-serif" font-size="11">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{2 * HEIGHT}"'
+        ' font-family="sans-serif" font-size="11">'
         '<rect width="100%" height="100%" fill="#fff"/>'
         + panel(0, f"Share escalated, by tau (green: {evidence['tau']:g})", "escalated", None)
         + panel(HEIGHT, "Accuracy lost on the split (red: tolerance)", "loss", evidence["tolerance"])

@@ -62,7 +62,8 @@ def explain(
                 ]
             ),
             "Calls": "\n".join(map(_call, story["calls"])),
-            "Tau": f"{story['tau']:g} by the rule {threshold['rule']}. {threshold['promise']}\n{evidence}chosen at {threshold['chosen_at']} in run {threshold['run_id']}",
+            "Tau": f"{story['tau']:g} by the rule {threshold['rule']}. {threshold['promise']}\n"
+            f"{evidence}chosen at {threshold['chosen_at']} in run {threshold['run_id']}",
             "Published": f"{story['labelled_at']} by Dagster run {story['run_id']}",
             "Earlier": "\n".join(
                 f"{old['labelled_at']}: {old['label']} ({old['jev_model']}, {old['upstream_model']}); {old['why']}"

@@ -183,7 +183,8 @@ def _cost(status: dict[str, Any]) -> str | None:
         saving = 1 - status["labels_usd"] / alone
         verdict = f"{saving:.0%} less" if saving >= 0 else f"{-saving:.0%} more"
         lines.append(
-            f"the current labels cost {dollars(status['labels_usd'])}, {verdict} than upstream alone (about {dollars(alone)})"
+            f"the current labels cost {dollars(status['labels_usd'])}, "
+            f"{verdict} than upstream alone (about {dollars(alone)})"
         )
     return "\n".join(lines)
 
@@ -229,6 +230,7 @@ def export(
         if not as_of and not batch and (due := survey.due()):
             unlabelled = sum(not each.labelling for each in due)
             say(
-                f"{unlabelled:,} batches have no labels yet and {len(due) - unlabelled:,} have out-of-date ones: see `cascade status`.",
+                f"{unlabelled:,} batches have no labels yet and "
+                f"{len(due) - unlabelled:,} have out-of-date ones: see `cascade status`.",
                 err=True,
             )

@@ -127,7 +127,5 @@ def copy_store(
 
     with closing(Store(load_project(project).database)) as old, closing(Store(target)) as new:
         counts = copy_store(old, new)
-    say(
-        f"Copied {counts['cascade_verdicts']:,} verdicts and {counts['cascade_labels']:,} labels, with all their history."
-    )
+    say(f"Copied {counts['cascade_verdicts']:,} verdicts and {counts['cascade_labels']:,} labels.")
     say("Set CASCADE_DATABASE, or `database` in cascade.yaml, to the new URL. The old store is unchanged.")

@@ -38,6 +38,25 @@ class Verdict:
     passing: bool = False  # the failure was the provider's, and may not happen again
 
 
+@dataclass(slots=True)
+class Tally:
+    """What some calls cost."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    assumed_usd: float = 0.0  # the part of `usd` that is a ceiling, for want of a bill
+
+    def add(self, verdict: Verdict, assumed: bool) -> None:
+        self.calls += 1
+        self.usd += (cost := verdict.cost or 0.0)
+        self.assumed_usd += cost * assumed
+        if usage := verdict.usage:
+            self.input_tokens += usage.input_tokens
+            self.output_tokens += usage.output_tokens
+
+
 class Answer(NamedTuple):
     label: str | None
     q: float | None = None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cascade_dag.core.verdicts import Tally
 from cascade_dag.engine.desk import Desk
 from cascade_dag.errors import BudgetSpent, InputError
 from cascade_dag.judges.base import Judge
@@ -35,13 +36,13 @@ class Account:
     def left(self, db: Db) -> float:
         return math.inf if self.budget is None else self.budget - ledger.committed_today(db)
 
-    def charge(self, db: Db, desk: Desk, bill: ledger.Bill) -> None:
+    def charge(self, db: Db, desk: Desk, bill: Tally) -> None:
         if bill.calls or bill.usd:
             ledger.charge(db, bill, self.workload, desk.judge.role, self.purpose, desk.judge.basis)
             self.on_charge(bill.usd)
 
     def spent(self, db: Db, needed: float) -> BudgetSpent:
         return BudgetSpent(
-            f"the daily budget of ${self.budget:,.2f} has ${max(self.left(db), 0):,.4f} left and the next call may cost "
-            f"${needed:,.4f}. {BUDGET_ADVICE}"
+            f"the daily budget of ${self.budget:,.2f} has ${max(self.left(db), 0):,.4f} left "
+            f"and the next call may cost ${needed:,.4f}. {BUDGET_ADVICE}"
         )

@@ -6,17 +6,9 @@ from typing import Any
 
 from cascade_dag.core.questions import Call, Role
 from cascade_dag.core.setup import Asker, call_digest
-from cascade_dag.core.verdicts import Answer, Procedure, Verdict
+from cascade_dag.core.verdicts import Answer, Procedure, Tally, Verdict
 
 UNANSWERED = Answer(None, error="not asked yet")
-
-
-@dataclass(slots=True)
-class Tally:
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    usd: float = 0.0
 
 
 @dataclass(slots=True)
@@ -48,6 +40,10 @@ class Need:
     squeezed: bool = False  # its reply was capped to fit the last of the budget
     tries: int = 0
     first_tried: float = 0.0
+
+    @property
+    def payer(self) -> Tally:
+        return self.waiters[0][0].tally
 
 
 @dataclass

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cascade_dag.core.questions import Call, Question
 from cascade_dag.core.setup import Asker
-from cascade_dag.core.verdicts import Verdict
+from cascade_dag.core.verdicts import Tally, Verdict
 from cascade_dag.engine.account import Account
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.submitting import drop, size_note
@@ -98,7 +98,7 @@ def _keep(
         ceilings = ledger.reservations(db, token)  # empty if another process collected it first
         if ceilings and manifest:
             asker = Asker(**manifest["asker"])
-            desk, bill, bought = Desk(judge, asker, asker.model), ledger.Bill(), []
+            desk, bill, bought = Desk(judge, asker, asker.model), Tally(), []
             returned = dict(results)
             for name, call in _calls(judge, manifest).items():
                 asked, _, attempt = manifest["calls"][name]

@@ -6,10 +6,9 @@ from functools import cached_property
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.questions import Call, Question
 from cascade_dag.core.setup import Asker
-from cascade_dag.core.verdicts import Verdict, flaw
+from cascade_dag.core.verdicts import Tally, Verdict, flaw
 from cascade_dag.judges.base import Judge
 from cascade_dag.judges.prices import Tariff
-from cascade_dag.store.ledger import Bill
 
 
 def judge_key(judge: Judge) -> str:
@@ -36,20 +35,15 @@ class Desk:
     def ceiling(self, call: Call) -> float:
         return self.tariff.ceiling(self.judge.most_usage(call), self.tier)
 
-    def receive(self, question: Question, verdict: Verdict, ceiling: float, bill: Bill) -> Asker:
-        """Check and price a verdict, add it to the bill, and say whose it is."""
+    def receive(self, question: Question, verdict: Verdict, ceiling: float, *tallies: Tally) -> Asker:
+        """Check and price a verdict, add it to the tallies, and say whose it is."""
         verdict.error = verdict.error or flaw(question, verdict)
         verdict.model = verdict.model or self.asker.model
-        bill.calls += 1
-        if usage := verdict.usage:
-            bill.input_tokens += usage.input_tokens
-            bill.output_tokens += usage.output_tokens
-        if verdict.cost is None and usage:
-            verdict.cost = self.tariff.cost(usage, verdict.tier)
-        elif verdict.cost is None:
-            verdict.cost = ceiling
-            bill.assumed_usd += ceiling
-        bill.usd += verdict.cost
+        assumed = verdict.cost is None and verdict.usage is None
+        if verdict.cost is None:
+            verdict.cost = self.tariff.cost(verdict.usage, verdict.tier) if verdict.usage else ceiling
+        for tally in tallies:
+            tally.add(verdict, assumed)
         if verdict.model == self.asker.model or self.probing:
             return self.asker
         return replace(self.asker, model=verdict.model)

@@ -12,14 +12,13 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from cascade_dag.core.verdicts import Verdict
+from cascade_dag.core.verdicts import Tally, Verdict
 from cascade_dag.engine.account import BUDGET_ADVICE
 from cascade_dag.engine.board import Need
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.pacing import SharedRate, Throttle
 from cascade_dag.errors import BudgetSpent, CascadeError, PassingFault, ProviderError, UnknownModel, VersionMoved
 from cascade_dag.store.database import Store
-from cascade_dag.store.ledger import Bill
 
 CONCURRENCY = {"jev": 128, "upstream": 64, "scorer": 64}
 FIRST_WINDOW = 8
@@ -45,7 +44,7 @@ class Lane:
         self.answered: list[tuple[Need, Verdict]] = []
         self.bought: list[tuple[str, int, Verdict]] = []
         self.spent_claims: list[str] = []
-        self.bill = Bill()
+        self.bill = Tally()
 
         self._wake = wake
         self._ready: deque[Need] = deque()  # claimed, not sent
@@ -116,7 +115,7 @@ class Lane:
         if self.role == "jev":
             wanted = len(self.spent_claims) / max(now - self._committed_at, 1e-3) * AHEAD_SECONDS
             self._ahead = min((self._ahead + wanted) / 2, MAX_AHEAD)
-        self.bought, self.spent_claims, self.bill, self._committed_at = [], [], Bill(), now
+        self.bought, self.spent_claims, self.bill, self._committed_at = [], [], Tally(), now
 
     def stop(self, why: CascadeError) -> None:
         """Send nothing more. Calls in flight go on: they are paid for."""
@@ -186,13 +185,7 @@ class Lane:
         self.spent_claims.append(need.digest)  # not if cancelled: then the claim is forfeited
 
     def _receive(self, need: Need, verdict: Verdict) -> None:
-        asker = self.desk.receive(need.call.question, verdict, need.ceiling, self.bill)
-        tally = need.waiters[0][0].tally
-        tally.calls += 1
-        tally.usd += verdict.cost or 0.0
-        if verdict.usage:
-            tally.input_tokens += verdict.usage.input_tokens
-            tally.output_tokens += verdict.usage.output_tokens
+        asker = self.desk.receive(need.call.question, verdict, need.ceiling, self.bill, need.payer)
         if asker is not self.desk.asker:
             # Kept for the version that gave it, and never gated by this one's tau.
             self.bought.append((asker.verdict_digest(need.call_digest), 1, verdict))
@@ -213,9 +206,8 @@ class Lane:
     def _meet_fault(self, need: Need, fault: PassingFault, number: int, sent_at: float) -> None:
         now = time.monotonic()
         if fault.maybe_billed:
-            self.bill.usd += need.ceiling
-            self.bill.assumed_usd += need.ceiling
-            need.waiters[0][0].tally.usd += need.ceiling
+            for tally in (self.bill, need.payer):
+                tally.add(Verdict(cost=need.ceiling), assumed=True)
         if fault.throttled:
             self._throttle.refused(number, sent_at, now)
         else:

@@ -8,8 +8,8 @@ from typing import Any
 from cascade_dag.core.gate import ESCALATE_ALL, Gate
 from cascade_dag.core.questions import Call, Role
 from cascade_dag.core.setup import Asker, Asking, Setup
-from cascade_dag.core.verdicts import Answer, Usage, Verdict
-from cascade_dag.engine.board import UNANSWERED, Job, Need, Tally
+from cascade_dag.core.verdicts import Answer, Tally, Usage, Verdict
+from cascade_dag.engine.board import UNANSWERED, Job, Need
 from cascade_dag.engine.recall import recall
 from cascade_dag.outputs.fees import FeeModel
 from cascade_dag.pipeline import labelling, split

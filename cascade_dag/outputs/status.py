@@ -27,7 +27,8 @@ def status(cascade: Cascade) -> dict[str, Any]:
     notes += [note for note in (decision.evidence["advice"], decision.evidence["warning"]) if note] if decision else []
     if stranded:
         notes.append(
-            f"{stranded:,} human labels answer an earlier wording. If they still hold: `cascade review {cascade.name} --carry-over`."
+            f"{stranded:,} human labels answer an earlier wording. "
+            f"If they still hold: `cascade review {cascade.name} --carry-over`."
         )
     if not survey.decision:
         notes += [

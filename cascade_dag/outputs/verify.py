@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from cascade_dag.core.digests import digest
 from cascade_dag.core.setup import Asking
-from cascade_dag.engine.board import UNANSWERED, Job, Need, Tally
+from cascade_dag.core.verdicts import Tally
+from cascade_dag.engine.board import UNANSWERED, Job, Need
 from cascade_dag.engine.recall import recall
 from cascade_dag.store import decisions, labellings, revisions
 from cascade_dag.store.database import Db, Row, stream
@@ -52,7 +53,7 @@ def stored_labels(labelling: Row) -> sa.Select[*tuple[Any, ...]]:
 def derive(
     db: Db, decision: Decision, rows: Sequence[Row], until: float
 ) -> tuple[list[Derived], list[tuple[Need, Stored | None]]]:
-    """The labels that the verdicts of that time give, and those verdicts. The gate here is not the SQL that publishes."""
+    """The labels that the verdicts of that time give, and those verdicts. It shares no SQL with publishing."""
     setup, gate, needed = decision.setup, decision.gate, []
 
     def answers(asking: Asking, chosen: Sequence[Row]) -> dict[int, Any]:

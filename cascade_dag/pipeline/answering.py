@@ -7,7 +7,8 @@ import orjson
 
 from cascade_dag.core.gate import Gate
 from cascade_dag.core.setup import Asking, Setup
-from cascade_dag.engine.board import Job, Tally
+from cascade_dag.core.verdicts import Tally
+from cascade_dag.engine.board import Job
 from cascade_dag.engine.engine import Engine
 from cascade_dag.errors import ProviderError
 from cascade_dag.pipeline.cascade import Cascade
@@ -78,6 +79,7 @@ def distrust_jev(db: Db, selection: Selection, totals: Totals, where: str) -> No
     """An invalid first answer escalates, so a broken Jev would send everything to the dear judge."""
     if totals.failed * 2 > totals.rows and (totals.rows >= FEWEST_TO_DISTRUST or totals.passing > 1):
         raise ProviderError(
-            f"Jev failed on {totals.failed:,} of {totals.rows:,} items of {where}, so none goes upstream. Most often: "
-            f"{answers.commonest_error(db, selection.set_id)}. When that is mended, run `cascade run --retry-unresolved`"
+            f"Jev failed on {totals.failed:,} of {totals.rows:,} items of {where}, so none goes upstream. "
+            f"Most often: {answers.commonest_error(db, selection.set_id)}. "
+            "When that is mended, run `cascade run --retry-unresolved`"
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.drift import has_drifted
-from cascade_dag.engine.board import Tally
+from cascade_dag.core.verdicts import Tally
 from cascade_dag.errors import OutOfDate
 from cascade_dag.pipeline import answering, reading, split
 from cascade_dag.pipeline.answering import Assignment
@@ -56,8 +56,9 @@ def audit(cascade: Cascade, decision: Decision, tallies: Sequence[tuple[Row, Tal
             return
     accepted, disagreed = evidence["baseline"]
     raise OutOfDate(
-        f"{cascade.name}: the audit withdrew tau {decision.gate.tau:g}. The judges differ on {counts[1]} of {counts[0]} "
-        f"accepted items of {revision.batch}, against {disagreed} of {accepted} in the split. A fresh split comes first"
+        f"{cascade.name}: the audit withdrew tau {decision.gate.tau:g}. "
+        f"The judges differ on {counts[1]} of {counts[0]} accepted items of {revision.batch}, "
+        f"against {disagreed} of {accepted} in the split. A fresh split comes first"
     )
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from cascade_dag.core.questions import Call, Question, Role
 from cascade_dag.core.setup import Asker
-from cascade_dag.core.verdicts import Answer, Procedure
-from cascade_dag.engine.board import Job, Tally
+from cascade_dag.core.verdicts import Answer, Procedure, Tally
+from cascade_dag.engine.board import Job
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.engine import Engine
 from cascade_dag.errors import BudgetSpent, UnknownModel

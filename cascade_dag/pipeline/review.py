@@ -126,9 +126,7 @@ class Review:
                     continue
                 prefix, _, content = str(key).strip().lower().rpartition("-")
                 if prefix != self._key_prefix or not (body := revisions.body(db, content)):
-                    raise InputError(
-                        f"{path}, line {line}: `{KEY_COLUMN}` is not from a sheet of {self.cascade.name}'s present question"
-                    )
+                    raise InputError(f"{path}, line {line}: `{KEY_COLUMN}` is not from a sheet on this question")
                 item = self._item("", content, body)
                 if (label := item.labels.label_of(unguard(str(text)))) is None:
                     raise InputError(f"{path}, line {line}: {str(text)[:40]!r} is not one of {', '.join(item.choices)}")

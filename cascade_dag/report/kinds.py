@@ -10,7 +10,8 @@ from cascade_dag.core.gate import ESCALATE_ALL
 from cascade_dag.core.metrics import mean_estimate
 from cascade_dag.core.selection import selection_figures
 from cascade_dag.core.setup import Setup
-from cascade_dag.engine.board import Job, Tally
+from cascade_dag.core.verdicts import Tally
+from cascade_dag.engine.board import Job
 from cascade_dag.engine.recall import recall
 from cascade_dag.report.published import Published
 from cascade_dag.store import revisions

@@ -1,4 +1,4 @@
-"""The project of `cascade demo`: made-up facts about a shop's goods, with answers that are right or wrong by construction."""
+"""The project of `cascade demo`: made-up facts about a shop's goods, with answers right or wrong by design."""
 
 import random
 from collections.abc import Callable

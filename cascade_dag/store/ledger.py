@@ -1,11 +1,12 @@
 """Money: what was spent, and the claims that reserve what is about to be."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from cascade_dag.core.verdicts import Tally
 from cascade_dag.store.database import Db, Row, in_chunks, insert_new, lock, upsert
 from cascade_dag.store.schema import claims, spend, submissions, workers
 
@@ -20,20 +21,11 @@ _RESERVED = sa.select(sa.func.coalesce(sa.func.sum(claims.c.usd), 0.0))
 _COMMITTED = sa.select(_SPENT.scalar_subquery() + _RESERVED.scalar_subquery())
 
 
-@dataclass(slots=True)
-class Bill:
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    usd: float = 0.0
-    assumed_usd: float = 0.0
-
-
 def today() -> str:
     return datetime.now(UTC).date().isoformat()
 
 
-def charge(db: Db, bill: Bill, workload: str, role: str, purpose: str, basis: str) -> None:
+def charge(db: Db, bill: Tally, workload: str, role: str, purpose: str, basis: str) -> None:
     amounts = asdict(bill)
     insert = upsert(db, spend)
     added = {name: spend.c[name] + insert.excluded[name] for name in amounts}
@@ -83,14 +75,14 @@ def forfeit(db: Db, owner: str, workload: str) -> None:
     begin_claiming(db)
     held = sa.select(claims.c.role, sa.func.count(), sa.func.sum(claims.c.usd)).where(claims.c.owner == owner)
     for role, calls, usd in db.execute(held.group_by(claims.c.role)).all():
-        charge(db, Bill(calls, usd=usd, assumed_usd=usd), workload, role, "interrupted", "live")
+        charge(db, Tally(calls, usd=usd, assumed_usd=usd), workload, role, "interrupted", "live")
     release_all(db, owner)
 
 
 def spending(db: Db, workload: str) -> Sequence[Row]:
     """Totals by role, purpose and basis."""
     key = (spend.c.role, spend.c.purpose, spend.c.basis)
-    sums = [sa.cast(sa.func.sum(spend.c[name]), spend.c[name].type).label(name) for name in asdict(Bill())]
+    sums = [sa.cast(sa.func.sum(spend.c[name]), spend.c[name].type).label(name) for name in asdict(Tally())]
     return db.execute(sa.select(*key, *sums).where(spend.c.workload == workload).group_by(*key).order_by(*key)).all()
 
 
