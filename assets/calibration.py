@@ -35,23 +35,23 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
     def held_out_split(context: dg.AssetExecutionContext) -> Results:
         """One row per item that tau is chosen on: a frozen random draw of the samples, and the labelled set."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):
-            revision = split.hold_out(cascade)
-            yield dg.MaterializeResult(
-                metadata={"rows": revision.row_count}, data_version=dg.DataVersion(revision.fingerprint)
-            )
+            splits = split.hold_out(cascade)
+            version = dg.DataVersion(fingerprint([each.fingerprint for each in splits]))
+            yield dg.MaterializeResult(metadata={"rows": sum(each.row_count for each in splits)}, data_version=version)
 
     @asset_of(name, "jev_model", "upstream_model", "held_out_split")
     def held_out_verdicts(context: dg.AssetExecutionContext) -> Results:
         """One row per held-out item, with the answers of both judges."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):
-            assignments = calibration.judge_split(cascade)
+            eras = Survey(cascade).eras
+            assignments = [each for era in eras for each in calibration.judge_split(era)]
             with cascade.store.read() as db:
                 totals = [assignment.selection.totals(db) for assignment in assignments]
             tally = _sum([assignment.tally for assignment in assignments])
             reused = max(sum(total.verdicts for total in totals) - tally.calls, 0)
-            version = fingerprint(cascade.require_setup().fingerprint, Survey(cascade).split_fingerprint)
+            version = fingerprint(cascade.require_setup().fingerprint, [era.split_fingerprint for era in eras])
             metadata = {
-                "rows": totals[0].rows,
+                "rows": sum(total.rows for total in totals[::2]),
                 **asdict(tally),
                 "reused_verdicts": reused,
                 "basis": cascade.require_setup().basis,
@@ -62,7 +62,7 @@ def calibration_assets(name: str) -> list[dg.AssetsDefinition]:
     def threshold(context: dg.AssetExecutionContext) -> Results:
         """Tau: the confidence at which Jev's verdict stands, for this question and this pair of model versions."""
         with cascade_for(context, name) as cascade, _towards_threshold(cascade):
-            decision = calibration.choose(cascade)
+            *_, decision = (calibration.choose(era) for era in Survey(cascade).eras)
             agenda.close_release(cascade, decision)
             with cascade.store.write() as db:
                 attempts.clear(db, name, setbacks.THRESHOLD)

@@ -8,7 +8,7 @@ import dagster as dg
 
 from cascade_dag.errors import AwaitingBatch, CascadeError
 from cascade_dag.pipeline.cascade import Cascade
-from cascade_dag.pipeline.freshness import LOGIC
+from cascade_dag.pipeline.eras import LOGIC
 from cascade_dag.resources.wiring import RESOURCE_KEYS, open_cascade
 
 Results = Iterator[dg.MaterializeResult[Any]]

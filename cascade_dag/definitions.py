@@ -27,7 +27,10 @@ def build_definitions(
     schedules start switched on, and spend money unattended.
     """
     loaded = load_project(project)
-    shared = dg.Definitions(resources=default_resources(loaded.folder) | dict(resources or {}))
+    ours, theirs = default_resources(loaded.folder), dict(resources or {})
+    if unknown := theirs.keys() - ours.keys():
+        raise InputError(f"there is no resource {min(unknown)!r} to replace; there are {', '.join(ours)}")
+    shared = dg.Definitions(resources=ours | theirs)
     return dg.Definitions.merge(shared, *(_workload(loaded, name, automation) for name in loaded.names()))
 
 

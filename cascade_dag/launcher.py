@@ -14,8 +14,10 @@ from cascade_dag.instance import dagster_home
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
 from cascade_dag.pipeline.progress import Progress
-from cascade_dag.resources.wiring import RETRY_TAG, TRIGGER_TAG
+from cascade_dag.resources.wiring import TRIGGER_TAG
 from cascade_dag.sensors import batch_request, job_request, unregistered
+
+TAGS = {TRIGGER_TAG: "cli"}
 
 
 class Launcher(AbstractContextManager["Launcher"]):
@@ -35,10 +37,10 @@ class Launcher(AbstractContextManager["Launcher"]):
             self.instance.add_dynamic_partitions(partitions(name).name or "", keys[::-1])
 
     def calibrate(self, cascade: Cascade) -> None:
-        self._execute(job_request(f"{cascade.name}_calibrate", _tags(cascade)))
+        self._execute(job_request(f"{cascade.name}_calibrate", TAGS))
 
     def label(self, cascade: Cascade, batches: Sequence[Batch]) -> None:
-        self._execute(batch_request(cascade.name, batches, _tags(cascade)))
+        self._execute(batch_request(cascade.name, batches, TAGS))
 
     def _execute(self, request: dg.RunRequest) -> None:
         """Raises the error that stopped the run."""
@@ -55,7 +57,3 @@ class Launcher(AbstractContextManager["Launcher"]):
             if isinstance(failure.__cause__, CascadeError):
                 raise failure.__cause__ from None
             raise
-
-
-def _tags(cascade: Cascade) -> dict[str, str]:
-    return {TRIGGER_TAG: "cli"} | ({RETRY_TAG: "true"} if cascade.retry_failures else {})

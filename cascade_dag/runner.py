@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cascade_dag.errors import AwaitingBatch, BudgetSpent, CascadeError, Halt, InputError, OutOfDate
+from cascade_dag.errors import AwaitingBatch, BudgetSpent, CascadeError, Halt, OutOfDate
 from cascade_dag.launcher import Launcher
 from cascade_dag.pipeline import agenda, labelling, models, split
 from cascade_dag.pipeline.cascade import Cascade
@@ -37,11 +37,13 @@ def run(
     """Bad settings raise InputError before any call. What stops a single batch or workload is in the result."""
     result, began, progress = RunResult(), time.time(), progress or Progress()
     with Cascade.opened(project, workload) as cascades, Launcher(cascades[0].project, progress) as launcher:
-        cascades = [cascade.fresh(progress=progress, retry_failures=retry_unresolved) for cascade in cascades]
+        cascades = [cascade.fresh(progress=progress) for cascade in cascades]
         for cascade in cascades:
             cascade.check_judges()
         readable = [cascade for cascade in cascades if _read_files(cascade, result)]
         for cascade in readable:
+            if retry_unresolved:
+                cascade.ask_for_retry()
             try:
                 _catch_up(cascade, launcher, began, every_batch, result)
             except CascadeError as error:
@@ -52,18 +54,14 @@ def run(
 
 def _read_files(cascade: Cascade, result: RunResult) -> bool:
     """Read every file before any call, so that bad input costs nothing. Says whether there is anything to judge."""
-    survey = Survey(cascade)
-    split.read_labelled(survey)
-    if not survey.sources and not survey.published:
-        raise InputError(f"{cascade.name}: no file matches `samples: {', '.join(cascade.workload.samples)}`")
-    unread = {source.key for source in survey.sources if not source.revision}
-    stopped = labelling.take(labelling.read_samples, cascade, unread).stopped if unread else {}
+    split.read_labelled(cascade)
+    stopped = labelling.read_new_files(cascade).stopped
     result.problems += stopped.values()
-    return len(stopped) < len(survey.sources)
+    return len(stopped) < len(Survey(cascade).sources)
 
 
 def _catch_up(cascade: Cascade, launcher: Launcher, began: float, every_batch: bool, result: RunResult) -> None:
-    agenda.collect_submissions(cascade)
+    result.problems += agenda.collect_submissions(cascade)
     for rounds_left in reversed(range(ROUNDS)):
         for role in cascade.judges:
             models.resolve(cascade.fresh(), role, began)
@@ -75,32 +73,31 @@ def _catch_up(cascade: Cascade, launcher: Launcher, began: float, every_batch: b
             if not rounds_left:
                 raise
             result.events.append(str(change))
-            cascade = cascade.fresh(retry_failures=False)
     with cascade.store.read() as db:
-        awaited = sum(submission.call_count for submission in ledger.open_submissions(db, cascade.name))
+        awaited = sum(submission.call_count for submission in ledger.open_submissions(db))
         unresolved = labellings.unresolved_reasons(db, cascade.name).total()
-    if awaited:
+    survey = Survey(cascade.fresh())
+    if awaited and (survey.threshold_why or survey.due(every_batch)):
         raise AwaitingBatch(
             f"{cascade.name}: {awaited:,} calls are with the batch API. Run again later to collect them"
         )
     if unresolved:
         raise Halt(
-            f"{cascade.name}: {unresolved:,} items are unresolved. `cascade status` gives the reasons; "
+            f"{cascade.name}: items left unresolved: {unresolved:,}. `cascade status` gives the reasons; "
             "`cascade run --retry-unresolved` asks again, and `cascade review` takes your labels"
         )
 
 
 def _round(cascade: Cascade, launcher: Launcher, every_batch: bool) -> list[CascadeError]:
     """Returns the troubles of single batches, and raises what would stop the others too."""
-    survey, retry = Survey(cascade), cascade.retry_failures
+    survey = Survey(cascade)
     launcher.register(survey)
-    if not survey.decision or (retry and survey.decision.evidence["failures"]):
+    if survey.threshold_why:
         launcher.calibrate(cascade)
         survey = Survey(cascade.fresh())
     problems: list[CascadeError] = []
-    for batches in agenda.into_runs(
-        [batch for batch in survey.due(every_batch) if batch.decision and batch.source.revision]
-    ):
+    ready = [batch for batch in survey.due(every_batch) if batch.decision and batch.source.revision]
+    for batches in agenda.into_runs(ready):
         try:
             launcher.label(cascade, batches)
         except (OutOfDate, BudgetSpent):

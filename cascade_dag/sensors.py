@@ -69,7 +69,7 @@ def _tick(instance: dg.DagsterInstance, cascade: Cascade) -> dg.SensorResult:
     name, tags = cascade.name, {TRIGGER_TAG: "sensor"}
     end_dead_runs(instance, cascade.project, cascade.store)
     cascade.check_judges()
-    agenda.collect_submissions(cascade)
+    troubles = [str(error) for error in agenda.collect_submissions(cascade)]
     runs = [
         subjects for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)) if (subjects := _subjects(name, run))
     ]
@@ -85,7 +85,9 @@ def _tick(instance: dg.DagsterInstance, cascade: Cascade) -> dg.SensorResult:
         for age, key in enumerate(unregistered(instance, name, survey))
         if age < NEW_PARTITIONS_PER_TICK or key in asked
     ]
-    reason = "; ".join(work.waiting[:REASONS_SHOWN]) or ("Runs are under way." if runs else "Nothing is due.")
+    reason = "; ".join((troubles + work.waiting)[:REASONS_SHOWN]) or (
+        "Runs are under way." if runs else "Nothing is due."
+    )
     return dg.SensorResult(
         run_requests=requests,
         skip_reason=None if requests else reason,

@@ -16,7 +16,6 @@ RESOURCE_KEYS = frozenset({"cascade_project", "cascade_store", "cascade_progress
 
 PROJECT_TAG = "cascade/project"
 TRIGGER_TAG = "cascade/trigger"  # cli, sensor or schedule; a run from the UI has none
-RETRY_TAG = "cascade/retry_unresolved"
 
 
 def default_resources(folder: Path) -> dict[str, Any]:
@@ -40,5 +39,4 @@ def open_cascade(resources: Any, name: str, log: logging.Logger, run: dg.Dagster
         run_id,
         resources.cascade_progress or LoggedProgress(log.info),
         unattended=tags.get(TRIGGER_TAG) in ("sensor", "schedule"),
-        retry_failures=tags.get(RETRY_TAG) == "true",
     )

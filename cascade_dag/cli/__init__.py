@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 PANELS = {
     "Start": (starting.demo, starting.init),
-    "Label": (labelling.plan, labelling.run, labelling.status, labelling.export, reviewing.review),
+    "Label": (labelling.plan, labelling.run, labelling.status, labelling.export, reviewing.review, labelling.retire),
     "Audit": (auditing.explain, auditing.diff, auditing.verify, auditing.report),
     "Serve": (serving.ui, serving.cluster, serving.worker, serving.copy_store),
 }
@@ -31,3 +31,8 @@ def main() -> None:
     except CascadeError as error:
         complain(error)
         sys.exit(error.exit_status)
+    except OSError as error:
+        if not error.filename:
+            raise
+        complain(f"{error.filename}: {error.strerror}")
+        sys.exit(2)

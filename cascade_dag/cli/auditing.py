@@ -123,20 +123,25 @@ def diff(
             (say_json if json else _say_trial)(trial)
             return
         with cascade.store.read() as db:
-            found = changes.latest(db, workload, batch)
+            found, calibration = changes.latest(db, workload, batch), changes.calibration_usd(db, workload, batch)
             if output:
                 refuse_as_output(cascade.project, output)
                 write_table(output, changes.FLIP_COLUMNS, changes.flipped_rows(db, workload, batch))
     totals = {name: sum(getattr(change, name) for change in found) for name in ("rows", "flipped", "usd")}
     if json:
-        say_json({"workload": workload, **totals, "batches": [asdict(change) for change in found]})
+        say_json(
+            {
+                "workload": workload,
+                **totals,
+                "calibration_usd": calibration,
+                "batches": [asdict(change) for change in found],
+            }
+        )
     elif found:
         say_basis(found[0].basis)
         say(first_few([f"{change.batch}: {change}" for change in found]))
-        say(
-            f"In all: {totals['flipped']:,} of {totals['rows']:,} labels flipped, for {dollars(totals['usd'])}.",
-            bold=True,
-        )
+        cost = f"{dollars(totals['usd'])}, and {dollars(calibration)} to choose tau"
+        say(f"In all: {totals['flipped']:,} of {totals['rows']:,} labels flipped, for {cost}.", bold=True)
     else:
         say("Nothing has been re-judged yet.")
 
@@ -198,16 +203,13 @@ def report(
     from cascade_dag.report.figures import figures
     from cascade_dag.report.page import render
 
+    path = output or Path(f"{workload}-report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} must end in .html")
     with Cascade.opened(project, workload) as (cascade,):
         found = figures(cascade)
     if json:
         say_json(found)
     if output or not json:
-        path = output or Path(f"{workload}-report.html")
-        if path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{path} must end in .html")
-        try:
-            path.write_text(render(found), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{path} cannot be written: {error.strerror}") from None
+        path.write_text(render(found), encoding="utf-8")
         say(f"Wrote {path}. Open it in a browser.", err=json)

@@ -58,6 +58,7 @@ def _say_plan(plan: dict[str, Any]) -> None:
             "Batches": first_few(batches) or "none to label",
             "Calls": ", ".join(calls) or "none",
             "Cost": span(plan["usd"], dollars),
+            "Note": "\n".join(plan["warnings"]),
         }
     )
     say()
@@ -227,6 +228,8 @@ def export(
         say(f"Wrote {written:,} rows to {output}.")
         survey = Survey(cascade)
         say_basis(survey.latest.setup.basis if survey.latest else None)
+        if not as_of and not batch and (gone := survey.gone):
+            say(f"Batches whose file is gone are included: {len(gone):,}. `cascade retire` drops one.", err=True)
         if not as_of and not batch and (due := survey.due()):
             unlabelled = sum(not each.labelling for each in due)
             say(
@@ -234,3 +237,17 @@ def export(
                 f"{len(due) - unlabelled:,} have out-of-date ones: see `cascade status`.",
                 err=True,
             )
+
+
+def retire(
+    workload: WorkloadArgument,
+    batch: Annotated[str, typer.Argument(help="A batch whose file is gone.")],
+    project: ProjectOption = None,
+) -> None:
+    """Take a batch whose file is gone out of the current labels. Its history stays."""
+    from cascade_dag.pipeline.cascade import Cascade
+    from cascade_dag.pipeline.publishing import retire
+
+    with Cascade.opened(project, workload) as (cascade,):
+        retire(cascade, batch)
+    say(f"Batch {batch} is retired. If its file comes back, it is labelled again from the stored verdicts.")

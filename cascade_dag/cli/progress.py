@@ -36,11 +36,11 @@ def shown() -> Iterator[Progress]:
         yield LoggedProgress(partial(say, err=True))
         return
     columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
+        bars.TextColumn("{task.description:.32}", markup=False),
+        bars.BarColumn(bar_width=10),
         bars.MofNCompleteColumn(),
         bars.TextColumn("{task.fields[spent]} spent,"),
-        bars.TimeRemainingColumn(),
+        bars.TimeRemainingColumn(compact=True),
         bars.TextColumn("left"),
     )
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as display:

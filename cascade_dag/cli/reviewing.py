@@ -33,6 +33,8 @@ def review(
     from cascade_dag.pipeline.reading import refuse_as_output
     from cascade_dag.pipeline.review import LABEL_COLUMN, Review
 
+    if sum(map(bool, (write, read, carry_over))) > 1:
+        raise typer.BadParameter("give only one of --write, --read and --carry-over")
     with Cascade.opened(project, workload) as (cascade,):
         session = Review(cascade)
         say_basis(cascade.setup.basis if cascade.setup else None)
@@ -53,8 +55,8 @@ def review(
         else:
             stored = _one_by_one(session, chosen, labeller)
         say(f"Stored {stored:,} labels.", bold=True)
-        _say_move(before, session.outlook())
-        if stored and before:
+        _say_move(before, after := session.outlook())
+        if before != after:
             say("`cascade run` applies the new tau. Your labels are in exports already.")
 
 
@@ -89,6 +91,7 @@ def _ask(item: "Item") -> str | None:
         begun = [label for label in item.choices if label.lower().startswith(typed.lower())]
         if label := item.labels.label_of(typed) or (begun[0] if len(begun) == 1 else None):
             return label
+        say("That is none of the labels, or more than one.")
 
 
 def _say_move(before: "Outlook | None", after: "Outlook | None") -> None:

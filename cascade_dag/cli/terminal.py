@@ -1,7 +1,9 @@
 """Options that commands share, and writing to the terminal."""
 
 import re
+import shutil
 import sys
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +44,11 @@ def say_facts(facts: dict[str, str | None]) -> None:
     width = max(map(len, facts))
     for name, text in facts.items():
         if text:
-            say(f"  {name:<{width}}  " + text.replace("\n", "\n" + " " * (width + 4)))
+            lines = text.split("\n")
+            if sys.stdout.isatty():
+                room = max(shutil.get_terminal_size().columns - width - 4, 20)
+                lines = [part for line in lines for part in textwrap.wrap(line, room) or [""]]
+            say(f"  {name:<{width}}  " + ("\n" + " " * (width + 4)).join(lines))
 
 
 def say_json(value: object) -> None:

@@ -9,6 +9,7 @@ from cascade_dag.errors import InputError
 
 MAX_NODES = 200_000  # aliases can make a small file expand without bound
 NULL = "tag:yaml.org,2002:null"
+QUOTING = "Indent with spaces, and quote text that holds `: ` or starts with * or {"
 
 Location = tuple[str | int, ...]
 
@@ -26,7 +27,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             # The parser's own message quotes the line, which may hold a password.
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+            problem = ", ".join(filter(None, (error.context, error.problem)))
+            raise InputError(f"{path}, line {line}: not valid YAML: {problem}. {QUOTING}") from None
         except (OSError, yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} cannot be read: {error}") from None
 

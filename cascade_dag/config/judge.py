@@ -10,6 +10,13 @@ PROVIDERS = ("typesafe", "openai", "anthropic", "replay", "simulated")
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+
 
 class Price(Settings):
     """Dollars per million tokens at the standard tier, and per call."""
@@ -48,6 +55,9 @@ class JudgeSettings(Settings):
     def _complete(self) -> Self:
         if self.provider in ("typesafe", "openai", "anthropic") and not self.model:
             raise ValueError(f"provider {self.provider} needs `model`")
+        needed = {"input"} if self.provider == "typesafe" else {"input", "output"}  # Jev's output is free
+        if self.price and self.price.model_fields_set != {"call"} and not needed <= self.price.model_fields_set:
+            raise ValueError("`price` needs both `input` and `output`, or `call` alone: a missing price is not zero")
         if self.provider == "replay" and not self.path:
             raise ValueError("provider replay needs `path`, the file of recorded verdicts")
         return self

@@ -78,6 +78,8 @@ class Project:
     @property
     def database(self) -> str:
         url = self.environment.get(DATABASE_VARIABLE) or self.config.database
+        if url and url.startswith("sqlite:") and url.removeprefix("sqlite:").strip("/") in ("", ":memory:"):
+            raise InputError("`database` must name a file: a store in memory would lose what you pay for")
         if url and url.startswith("sqlite:///"):
             return f"sqlite:///{self.folder / url.removeprefix('sqlite:///')}"
         return url or f"sqlite:///{self.home / 'store.db'}"
@@ -134,16 +136,21 @@ def _describe(fault: Any) -> str:
     setting = ".".join(map(str, location)) or CONFIG_FILE
     if fault["type"] == "missing":
         return f"`{setting}` is missing"
+    if fault["type"] == "model_type":
+        keys = list(_section(location).model_fields)
+        return f"{setting}: write it as keys and values, such as {{{keys[0]}: ...}}. Its keys are {', '.join(keys)}"
     if fault["type"] != "extra_forbidden":
-        return f"{setting}: {fault['msg'].removeprefix('Value error, ')}"
+        return f"{setting}: {fault['msg'].removeprefix('Value error, ').replace('a valid tuple', 'a text or a list')}"
     *parents, key = location
-    section: type[Settings] = Configuration
-    if parents[-2:-1] == ["judges"]:
-        section = JudgeSettings
-    elif len(parents) == 2 and parents[0] == "workloads":
-        section = Workload
-    elif parents:
-        section = SECTIONS[parents[-1]]
+    section = _section(parents)
     close = difflib.get_close_matches(str(key).lower(), section.model_fields, n=1)
     hint = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(section.model_fields)}"
     return f"unknown key `{setting}`; {hint}"
+
+
+def _section(location: list[Any]) -> type[Settings]:
+    if len(location) == 2 and location[0] == "workloads":
+        return Workload
+    if location[-2:-1] == ["judges"] and location[-1] not in SECTIONS:
+        return JudgeSettings
+    return SECTIONS[location[-1]] if location else Configuration

@@ -76,6 +76,9 @@ class Workload(Settings):
     @classmethod
     def _list_as_mapping(cls, value: Any, info: Any) -> Any:
         names = [value] if isinstance(value, str) else value
+        if isinstance(names, list) and all(isinstance(entry, dict) and len(entry) == 1 for entry in names):
+            merged = {name: meaning for entry in names for name, meaning in entry.items()}
+            return merged if len(merged) == len(names) else value
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             return value
         if len(set(names)) < len(names):

@@ -9,7 +9,7 @@ DECIMALS = 9  # far finer than any judge reports, far coarser than float error
 
 def settle(probability: float) -> float:
     """Round away float error, so that the mean of 0.89 and 0.91 is 0.9."""
-    return round(probability, DECIMALS)
+    return round(float(probability), DECIMALS)
 
 
 def top(probabilities: Mapping[str, float], stated: str | None = None) -> tuple[str, float]:

@@ -31,11 +31,13 @@ class SelectionFigures(NamedTuple):
 
 
 class _Pool:
-    """A sample's distinct candidates. Copies never meet, and share a score."""
+    """A sample's distinct candidates. Copies never meet, and share a score. An empty place is None."""
 
     def __init__(self, state: bytes) -> None:
         self.fields: dict[str, Any] = orjson.loads(state)
-        self.candidates: list[Any] = self.fields.pop(CANDIDATES)
+        self.listed: list[Any] = self.fields.pop(CANDIDATES)
+        self.places = [place for place, text in enumerate(self.listed) if text is not None]
+        self.candidates = [self.listed[place] for place in self.places]
         self.distinct = [text for index, text in enumerate(self.candidates) if self.candidates.index(text) == index]
         # A seed of its own, so that a column's place in the draw differs from pool to pool.
         self.seed = int(digest(state), 16)
@@ -55,8 +57,8 @@ def select_by_jev(rubric: Rubric, state: bytes) -> Procedure[Answer]:
         return _preference(answer)
 
     question = pair_question(rubric.instructions)
-    standings, made = yield from _play(rubric, _Pool(state), compare, thrifty=True)
-    return _answer(standings, made)
+    standings, made = yield from _play(rubric, pool := _Pool(state), compare, thrifty=True)
+    return _answer(pool, standings, made)
 
 
 @failure_as_answer
@@ -74,8 +76,8 @@ def select_by_cascade(rubric: Rubric, state: bytes, tau: float) -> Procedure[Ans
         return (yield from pair_rewards(rubric, pair))
 
     gate, question = Gate(tau), pair_question(rubric.instructions)
-    standings, made = yield from _play(rubric, _Pool(state), compare, thrifty=not gate.escalates_all)
-    return _answer(standings, made, verified=sum(not comparison.preference for comparison in made))
+    standings, made = yield from _play(rubric, pool := _Pool(state), compare, thrifty=not gate.escalates_all)
+    return _answer(pool, standings, made, verified=sum(not comparison.preference for comparison in made))
 
 
 def held_out_pair(state: bytes, gold: str | None) -> tuple[bytes, str | None] | None:
@@ -90,7 +92,7 @@ def held_out_pair(state: bytes, gold: str | None) -> tuple[bytes, str | None] | 
         outcomes = gold_outcomes(gold)
         if len(outcomes) != len(pool.candidates):
             raise ValueError(f"gold has {len(outcomes)} outcomes for {len(pool.candidates)} candidates")
-        a, b = (outcomes[pool.candidates.index(pool.distinct[index])] for index in pair)
+        a, b = (outcomes[pool.listed.index(pool.distinct[index])] for index in pair)
         if a != b:
             label = "A" if a > b else "B"
     return pool.pair(*pair), label
@@ -106,18 +108,18 @@ def selection_figures(winners: Iterable[int | str | None], golds: Iterable[str |
     if not pools:
         return None
     return SelectionFigures(
-        pass_at_1=fmean(fmean(outcomes) for _, outcomes in pools),
+        pass_at_1=fmean(fmean(outcomes.values()) for _, outcomes in pools),
         selected=fmean(outcomes[winner] for winner, outcomes in pools),
-        oracle=fmean(max(outcomes) for _, outcomes in pools),
+        oracle=fmean(max(outcomes.values()) for _, outcomes in pools),
         pools=len(pools),
     )
 
 
-def gold_outcomes(gold: str) -> list[float]:
-    """One number for each candidate, from text like `1,0,1`. Higher is better."""
+def gold_outcomes(gold: str) -> dict[int, float]:
+    """A number for each candidate by its place, from text like `1,0,,1`. Higher is better."""
     try:
-        outcomes = [float(outcome) for outcome in gold.split(",")]
-        if all(map(math.isfinite, outcomes)):
+        outcomes = {place: float(outcome) for place, outcome in enumerate(gold.split(",")) if outcome}
+        if outcomes and all(map(math.isfinite, outcomes.values())):
             return outcomes
     except ValueError:
         pass
@@ -146,10 +148,13 @@ def _preference(answer: Answer) -> Comparison:
     return Comparison(probabilities["A"], probabilities["B"], preference=True)
 
 
-def _answer(standings: Standings, made: list[Comparison], **more: int) -> Answer:
+def _answer(pool: _Pool, standings: Standings, made: list[Comparison], **more: int) -> Answer:
     """Only a winner that Jev chose alone has a q."""
     by_jev = all(comparison.preference for comparison in made)
     q = min((max(comparison.a, comparison.b) for comparison in made), default=1.0) if by_jev else None
-    scores = [settle(score) for score in standings.scores]
-    detail = {"ranking": standings.ranking, "scores": scores, "comparisons": standings.comparisons, **more}
-    return Answer(str(standings.best), q, detail)
+    by_place = dict(zip(pool.places, map(settle, standings.scores), strict=True))
+    ranking = [pool.places[index] for index in standings.ranking]
+    scores = [by_place.get(place) for place in range(len(pool.listed))]
+    return Answer(
+        str(ranking[0]), q, {"ranking": ranking, "scores": scores, "comparisons": standings.comparisons, **more}
+    )

@@ -3,57 +3,63 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
+from cascade_dag.config.judge import JudgeSettings
+from cascade_dag.config.project import Project
 from cascade_dag.core.questions import Call, Question
 from cascade_dag.core.setup import Asker
 from cascade_dag.core.verdicts import Tally, Verdict
 from cascade_dag.engine.account import Account
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.submitting import drop, size_note
-from cascade_dag.errors import PassingFault
+from cascade_dag.errors import CascadeError, PassingFault, ProviderError
 from cascade_dag.judges.base import BatchJudge, BatchTooLarge
+from cascade_dag.judges.registry import build_judge
 from cascade_dag.store import ledger, notes, verdicts, versions, workers
 from cascade_dag.store.database import Row
 from cascade_dag.store.schema import submissions
 
 ROUNDS = 3  # submissions of one call before its failure stands
 LISTING_LAG_SECONDS = 60.0  # a batch that the provider took may not be listed at once
-LOST_SECONDS = 30 * 86_400  # providers keep results for less long
+LOST_SECONDS = 3 * 86_400  # a batch ends within a day; one that the provider still disowns is given up
 
 
-def collect(account: Account, judge: BatchJudge) -> int:
-    """Collect this judge's ended submissions, without waiting for any. Returns how many were closed."""
-    with account.store.write() as db:
+def collect(project: Project, account: Account) -> tuple[int, list[CascadeError]]:
+    """Collect the submissions that have ended, without waiting for any. Gives how many, and what went wrong."""
+    with account.store.read() as db:
         sending = {worker.id for worker in workers.roster(db)[0]}
-        mine = []
-        for submission in ledger.open_submissions(db, account.workload):
-            if time.time() - submission.created_at > LOST_SECONDS:
-                ledger.forfeit(db, submission.token, submission.workload)
-                drop(db, submission.token)
-            elif submission.judge == judge_key(judge) and (submission.batch_id or submission.sender not in sending):
-                mine.append(submission)
-    if not mine:
-        return 0
-    judge.check()
+        sent = [each for each in ledger.open_submissions(db) if each.batch_id or each.sender not in sending]
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, _collect_all(account, judge, mine)).result()
+        return thread.submit(asyncio.run, _collect_all(project, account, sent)).result()
 
 
-async def _collect_all(account: Account, judge: BatchJudge, mine: list[Row]) -> int:
-    await judge.open()
+async def _collect_all(project: Project, account: Account, sent: list[Row]) -> tuple[int, list[CascadeError]]:
     closed = 0
-    try:
-        for submission in mine:
-            closed += await _collect(replace(account, purpose=submission.purpose), judge, submission)
-    except PassingFault:
-        pass  # the next look tries again
-    finally:
-        await judge.close()
-    return closed
+    troubles: list[CascadeError] = []
+    for submission in sent:
+        try:
+            judge = cast(BatchJudge, build_judge(project, submission.role, JudgeSettings(**submission.settings)))
+            judge.check()
+            await judge.open()
+            async with AsyncExitStack() as stack:
+                stack.push_async_callback(judge.close)
+                payer = replace(account, workload=submission.workload, purpose=submission.purpose)
+                closed += await _collect(payer, judge, submission)
+        except PassingFault:
+            break  # the next look tries again
+        except CascadeError as error:
+            troubles.append(ProviderError(f"batch {submission.batch_id} could not be collected: {error}"))
+            if isinstance(error, ProviderError) and time.time() - submission.created_at > LOST_SECONDS:
+                with account.store.write() as db:
+                    ledger.forfeit(db, submission.token, submission.workload)
+                    drop(db, submission.token)
+                closed += 1
+    return closed, troubles
 
 
 async def _collect(account: Account, judge: BatchJudge, submission: Row) -> bool:
@@ -70,7 +76,7 @@ async def _collect(account: Account, judge: BatchJudge, submission: Row) -> bool
                 continue
         except BatchTooLarge:
             with account.store.write() as db:
-                notes.set_to(db, size_note(submission.judge), max(submission.call_count // 2, 1))
+                notes.set_to(db, size_note(judge_key(judge)), max(submission.call_count // 2, 1))
             break
         with account.store.read() as db:
             manifest = db.scalar(sa.select(submissions.c.manifest).where(submissions.c.token == token)) or {}
@@ -104,10 +110,15 @@ def _keep(
                 asked, _, attempt = manifest["calls"][name]
                 verdict = returned.get(name) or Verdict(error="the batch ended without it", passing=True)
                 if verdict.passing:
-                    verdict.cost, verdict.passing = verdict.cost or 0.0, attempt % ROUNDS != 0
-                giver = desk.receive(call.question, verdict, ceilings[name], bill)
-                bought.append((giver.verdict_digest(asked), attempt if giver is asker else 1, verdict))
-            if any(verdict.model != asker.model for _, _, verdict in bought):
+                    verdict.cost = verdict.cost or 0.0
+                if (giver := desk.receive(call.question, verdict, ceilings[name], bill)) is not asker:
+                    bought.append((giver.verdict_digest(asked), 1, verdict))
+                    verdict = Verdict(
+                        asker.model, error=f"the batch was answered by {giver.model}", cost=0.0, passing=True
+                    )
+                verdict.passing = verdict.passing and attempt % ROUNDS != 0
+                bought.append((name, attempt, verdict))
+            if len(bought) > len(ceilings):
                 versions.doubt(db, judge_key(judge))
             verdicts.save(db, bought, account.run_id, time.time())
             account.charge(db, desk, bill)

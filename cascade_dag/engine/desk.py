@@ -1,5 +1,6 @@
 """A judge, made ready for one model version."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from cascade_dag.core.digests import fingerprint
 from cascade_dag.core.questions import Call, Question
 from cascade_dag.core.setup import Asker
 from cascade_dag.core.verdicts import Tally, Verdict, flaw
+from cascade_dag.errors import InputError
 from cascade_dag.judges.base import Judge
 from cascade_dag.judges.prices import Tariff
 
@@ -37,6 +39,9 @@ class Desk:
 
     def receive(self, question: Question, verdict: Verdict, ceiling: float, *tallies: Tally) -> Asker:
         """Check and price a verdict, add it to the tallies, and say whose it is."""
+        if not isinstance(verdict, Verdict):
+            raise InputError(f"judge {self.judge.role}: `ask` must return a Verdict, not {type(verdict).__name__}")
+        verdict.cost = float(verdict.cost) if verdict.cost is not None and 0 <= verdict.cost < math.inf else None
         verdict.error = verdict.error or flaw(question, verdict)
         verdict.model = verdict.model or self.asker.model
         assumed = verdict.cost is None and verdict.usage is None

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 
 from cascade_dag.core.questions import Role
+from cascade_dag.core.verdicts import Verdict
 from cascade_dag.engine.account import Account
 from cascade_dag.engine.board import Board, Job, Need
 from cascade_dag.engine.desk import Desk
@@ -21,6 +22,7 @@ from cascade_dag.store.database import Db
 MAX_OPEN_CALLS = 4096
 MAX_OPEN_BYTES = 48_000_000
 TICK_SECONDS = {"jev": 0.2, "upstream": 0.05, "scorer": 0.05}
+LARGE_BYTES = 50_000
 CONTENDED_SECONDS = 0.25
 GRACE_SECONDS = 3.0  # how long an interrupt waits for calls in flight
 
@@ -30,12 +32,12 @@ Keep = Callable[[Db, list[Job]], None]
 class Engine:
     """Runs jobs to their answers. Each tick commits what was bought and claims what comes next, in one transaction."""
 
-    def __init__(self, account: Account, desks: Mapping[Role, Desk], keep: Keep, retry_failures: bool = False) -> None:
+    def __init__(self, account: Account, desks: Mapping[Role, Desk], keep: Keep, retry_before: float = 0) -> None:
         self._account = account
         self._store = account.store
         self._desks = desks
         self._keep = keep
-        self._retry_failures = retry_failures
+        self._retry_before = retry_before
         self._board = Board({role: desk.asker for role, desk in desks.items()})
         self._lanes: dict[Role, Lane] = {}
         self._outboxes: dict[Role, Outbox] = {}
@@ -130,7 +132,9 @@ class Engine:
             if role not in self._lanes and role not in self._outboxes:
                 await self._open(desk)
             need.ceiling = desk.ceiling(need.call)
-            if role in self._lanes:
+            if len(need.call.state) > LARGE_BYTES and need.ceiling > (self._account.budget or math.inf):
+                self._refuse_as_too_dear(need)
+            elif role in self._lanes:
                 self._lanes[role].queue.append(need)
             else:
                 self._leave_to_batch(need)
@@ -146,6 +150,14 @@ class Engine:
         else:
             self._lanes[desk.judge.role] = lane = Lane(desk, self._store, self._woken.set)
             self._stack.push_async_callback(lane.cancel)
+
+    def _refuse_as_too_dear(self, need: Need) -> None:
+        """No day's budget would ever cover it, and it must not hold up its batch. A later run looks again."""
+        reason = "it is so long that one call may cost more than `daily_budget_usd`"
+        verdict = Verdict(self._desks[need.call.role].asker.model, error=reason, cost=0.0, passing=True)
+        with self._store.write() as db:
+            verdicts.save(db, [(need.digest, need.attempt, verdict)], self._account.run_id, time.time())
+        self._board.deliver(need, verdict)
 
     def _leave_to_batch(self, need: Need) -> None:
         self._board.abandon(need)
@@ -165,8 +177,8 @@ class Engine:
         return missing
 
     def _worth_retrying(self, stored: verdicts.Stored) -> bool:
-        wanted = stored.verdict.passing or self._retry_failures
-        return bool(stored.verdict.error) and wanted and stored.created_at < self._started_at
+        before = self._started_at if stored.verdict.passing else self._retry_before
+        return bool(stored.verdict.error) and stored.created_at < before
 
     def _commit_and_claim(self) -> None:
         lanes = self._lanes.values()

@@ -18,6 +18,7 @@ from cascade_dag.engine.board import Need
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.pacing import SharedRate, Throttle
 from cascade_dag.errors import BudgetSpent, CascadeError, PassingFault, ProviderError, UnknownModel, VersionMoved
+from cascade_dag.judges.replies import CUT_OFF
 from cascade_dag.store.database import Store
 
 CONCURRENCY = {"jev": 128, "upstream": 64, "scorer": 64}
@@ -192,13 +193,13 @@ class Lane:
             moved = f"{self.desk.judge.alias} moved from {self.desk.asker.model} to {asker.model} in mid-run"
             self.stop(VersionMoved(moved, self.role, asker.model))
             return
-        if verdict.error and need.squeezed:  # our cap may be to blame, so this is no failure of the item's
+        if verdict.error == CUT_OFF and need.squeezed:  # our cap may be to blame, so this is no failure of the item's
             self.stop(BudgetSpent(f"what is left of the daily budget pays for no whole reply. {BUDGET_ADVICE}"))
             return
         self.bought.append((need.digest, need.attempt, verdict))
         self.answered.append((need, verdict))
         self._replies += 1
-        self._failures += bool(verdict.error)
+        self._failures += bool(verdict.error) and need.attempt == 1  # those asked again are likely to fail again
         if verdict.error and self._replies >= QUORUM and self._failures * 2 > self._replies:
             failing = f"{self._failures} of {self._replies} calls; the last: {verdict.error}"
             self.stop(ProviderError(f"judge {self.role} failed on {failing}"))

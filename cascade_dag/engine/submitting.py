@@ -99,7 +99,7 @@ class Outbox:
                 },
             }
             whose = {"workload": self._account.workload, "role": self._judge.role, "purpose": self._account.purpose}
-            sent = {"judge": judge_key(self._judge), "sender": self._worker, "created_at": time.time()}
+            sent = {"settings": self._judge.settings.model_dump(), "sender": self._worker, "created_at": time.time()}
             db.execute(
                 sa.insert(submissions).values(token=token, call_count=len(chosen), manifest=manifest, **whose, **sent)
             )

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from inspect import iscoroutinefunction
 
 from cascade_dag.config.judge import JudgeSettings
 from cascade_dag.config.project import Project
@@ -26,6 +27,12 @@ def build_judge(project: Project, role: Role, settings: JudgeSettings) -> Judge:
         kind = getattr(import_module(module), name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise InputError(f"judge {role}: cannot load provider {settings.provider}: {error}") from None
-    if not (isinstance(kind, type) and issubclass(kind, Judge)) or kind.__abstractmethods__:
-        raise InputError(f"judge {role}: {settings.provider} must subclass cascade_dag.Judge and define `ask`")
+    if (
+        not (isinstance(kind, type) and issubclass(kind, Judge))
+        or kind.__abstractmethods__
+        or not iscoroutinefunction(kind.ask)
+    ):
+        raise InputError(
+            f"judge {role}: {settings.provider} must subclass cascade_dag.Judge and define `async def ask`"
+        )
     return kind(settings, role, project.folder, project.environment)

@@ -1,10 +1,12 @@
 """Verdicts recorded in a file, looked up by sample id."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -16,12 +18,15 @@ from cascade_dag.errors import InputError, MissingPrice
 from cascade_dag.judges.base import Judge
 from cascade_dag.judges.prices import Tariff, find_tariff
 from cascade_dag.samples.batches import file_digest
+from cascade_dag.samples.layout import Layout
 from cascade_dag.samples.reader import read_rows
 
 FLAT_COLUMNS = ("model", "label", "probabilities", "probabilities_swapped", "cost_usd", "error")
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True)
+class Record:
+    line: int = field(compare=False)
     verdict: dict[str, Any]
     inputs: dict[str, int]  # hashes of the texts that were judged, where the file has them
 
@@ -46,8 +51,11 @@ class ReplayJudge(Judge):
 
     def check(self) -> None:
         super().check()
-        if not self._records:
-            raise InputError(f"judge {self.role}: {self.path} has no verdict of {self._version}")
+        wanted = "probabilities" if self.role == "jev" else "label"
+        if not any(
+            record.verdict.get(wanted) or record.verdict.get("probabilities") for record in self._records.values()
+        ):
+            raise InputError(f"judge {self.role}: {self.path} has no row with `{wanted}` from {self._version}")
 
     def tariff(self, model: str) -> Tariff:
         return Tariff(Price())  # paid for already: the recorded cost is reported and never charged
@@ -64,10 +72,15 @@ class ReplayJudge(Judge):
         label, probabilities = recorded.get(f"label{suffix}"), recorded.get(f"probabilities{suffix}")
         if self.role != "jev" and label is not None:
             probabilities = None
-        label = None if label is None else str(label)
-        if call.swapped:  # records are mapped back to the sample's order; a reply speaks of the order shown
-            label = OTHER.get(label or "", label)
-            probabilities = probabilities and {OTHER.get(name, name): p for name, p in probabilities.items()}
+
+        def as_asked(spelling: object) -> str:
+            """Records are in the sample's order; a reply speaks of the order shown."""
+            if (found := _spellings(call.question.labels).label_of(str(spelling))) is None:
+                raise InputError(f"{self.path}, line {record.line}: {str(spelling)[:40]!r} is not one of the labels")
+            return OTHER[found] if call.swapped else found
+
+        label = None if label is None or recorded.get("error") else as_asked(label)
+        probabilities = probabilities and {as_asked(name): p for name, p in probabilities.items()}
         usage = (
             Usage(recorded["input_tokens"], recorded.get("output_tokens") or 0)
             if recorded.get("input_tokens")
@@ -117,10 +130,22 @@ class ReplayJudge(Judge):
                     verdict |= {
                         name: dict(_nested(p)) for name, p in verdict.items() if p and name.startswith("probabilities")
                     }
-                    float(verdict.get("cost_usd") or 0)
-                    yield str(sample_id), verdict.get("model"), Record(verdict, texts)
+                    if not _is_dollars(verdict.get("cost_usd") or 0):
+                        raise InputError(f"{self.path}, line {line}: write `cost_usd` like 0.012, or leave it empty")
+                    yield str(sample_id), verdict.get("model"), Record(line, verdict, texts)
             except (TypeError, ValueError, AttributeError):
-                raise InputError(f"{self.path}, line {line}: not a recorded verdict") from None
+                raise InputError(f"{self.path}, line {line}: `probabilities` must be JSON, by label") from None
+
+
+@cache
+def _spellings(labels: tuple[str, ...]) -> Layout:
+    return Layout("choice", (), labels)
+
+
+def _is_dollars(value: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return 0 <= float(value) < math.inf
+    return False
 
 
 def _nested(value: Any) -> Any:

@@ -61,6 +61,17 @@ def latest(db: Db, workload: str, batch: str | None = None) -> list[Change]:
     return [change for row in labellings.current(db, workload, batch).values() if (change := of(db, row))]
 
 
+def calibration_usd(db: Db, workload: str, batch: str | None = None) -> float:
+    """What choosing tau again cost, for the batches that were re-judged."""
+    rejudged = [row for row in labellings.current(db, workload, batch).values() if row.changes]
+    chosen = {
+        row.threshold_id
+        for row in rejudged
+        if labellings.get(db, row.changes["previous"]).threshold_id != row.threshold_id
+    }
+    return float(sum(decisions.get(db, key).evidence["bought_usd"] for key in chosen))
+
+
 def flipped_rows(db: Db, workload: str, batch: str | None = None) -> Iterator[Sequence[tuple[Any, ...]]]:
     for new in labellings.current(db, workload, batch).values():
         if new.changes:

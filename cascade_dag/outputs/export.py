@@ -80,10 +80,7 @@ class Export:
         with self.cascade.store.read() as db:
             parts = self._published(db) + unfinished
             if not parts:
-                which = (f" for batch {self.batch}" if self.batch else "") + (
-                    f" as of {stamp(self.as_of)}" if self.as_of else ""
-                )
-                raise InputError(f"{self.cascade.name} has no labels{which}: run `cascade run`, or pass --partial")
+                raise InputError(self._why_empty(db))
             for part in parts:
                 for rows in stream(db, self._query(part), 500 if self.content else 5000):
                     yield (
@@ -105,6 +102,14 @@ class Export:
                         (row["id"], row["batch"], step, score, round(score - before, 9), row["source"], row["basis"])
                     )
             yield steps
+
+    def _why_empty(self, db: Db) -> str:
+        name, history = self.cascade.name, labellings.history(db, self.cascade.name)
+        if not history:
+            return f"{name} has no labels: run `cascade run`, or pass --partial"
+        if self.as_of:
+            return f"{name} had no such labels then; its first are from {stamp(history[0].published_at)}"
+        return f"{name} has no such labels; its batches include {', '.join(list(labellings.current(db, name))[:10])}"
 
     def _published(self, db: Db) -> list[Part]:
         parts = []

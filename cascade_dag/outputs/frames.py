@@ -1,6 +1,6 @@
 """Labels as a pandas frame."""
 
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +11,7 @@ from cascade_dag.pipeline.cascade import Cascade
 
 
 def labels(
-    workload: str, project: str | Path | None = None, *, as_of: str | datetime | None = None, content: bool = False
+    workload: str, project: str | Path | None = None, *, as_of: str | date | None = None, content: bool = False
 ) -> pd.DataFrame:
     """The rows and columns of `cascade export`."""
     with Cascade.opened(project, workload) as (cascade,):

@@ -1,6 +1,6 @@
 """What a run would do and cost. It reads new files into the store, and makes no call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -11,12 +11,13 @@ from cascade_dag.core.setup import Asker, Asking, Setup
 from cascade_dag.core.verdicts import Answer, Tally, Usage, Verdict
 from cascade_dag.engine.board import UNANSWERED, Job, Need
 from cascade_dag.engine.recall import recall
+from cascade_dag.errors import InputError
 from cascade_dag.outputs.fees import FeeModel
 from cascade_dag.pipeline import labelling, split
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
 from cascade_dag.samples.reader import Sample
-from cascade_dag.store import decisions, revisions
+from cascade_dag.store import decisions, ledger, revisions
 from cascade_dag.store.database import Row
 
 LOOKED_AT = 5000  # samples; past this many, the figures are scaled from a random draw
@@ -43,18 +44,14 @@ class Estimate:
 
 
 def plan(cascade: Cascade, every_batch: bool = False) -> dict[str, Any]:
-    survey = Survey(cascade)
-    labelled = split.read_labelled(survey)
-    unread = {source.key for source in survey.sources if not source.revision}
-    unreadable = labelling.take(labelling.read_samples, cascade, unread).stopped if unread else {}
+    labelled = split.read_labelled(cascade)
+    unreadable = labelling.read_new_files(cascade).stopped
     survey = Survey(cascade)
     due = [batch for batch in survey.due(every_batch) if batch.source.revision]
     forecast = Forecast(survey)
-    if not survey.decision and survey.settings.rule != "fixed":
-        drawn: Iterable[Sample] = ()
-        if survey.settings.rule == "certified":
-            drawn = split.whole(cascade, survey.draw) if survey.draw else split.draw(survey)
-        forecast.add_split(list(split.members(survey, labelled, drawn)))
+    for era in survey.eras:
+        if era.why:
+            forecast.add_split(list(split.members(era, labelled)))
     forecast.add_batches(due)
     return {
         "workload": cascade.name,
@@ -65,8 +62,20 @@ def plan(cascade: Cascade, every_batch: bool = False) -> dict[str, Any]:
         "batches": [{"batch": batch.key, "rows": _rows(batch), "why": batch.why} for batch in due],
         "rows": sum(map(_rows, due)),
         **forecast.estimate.figures(),
+        "warnings": _warnings(cascade),
         "problems": [str(error) for error in unreadable.values()],
     }
+
+
+def _warnings(cascade: Cascade) -> list[str]:
+    with cascade.store.read() as db:
+        awaited = sum(submission.call_count for submission in ledger.open_submissions(db, cascade.name))
+    warnings = [f"{awaited:,} of these calls are with a batch API already."] if awaited else []
+    try:
+        cascade.check_judges()
+    except InputError as error:
+        warnings.append(f"A run would stop: {error}")
+    return warnings
 
 
 def _rows(batch: Batch) -> int:

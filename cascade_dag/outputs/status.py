@@ -6,7 +6,7 @@ from typing import Any
 from cascade_dag.outputs.times import stamp
 from cascade_dag.pipeline import models, setbacks
 from cascade_dag.pipeline.cascade import Cascade
-from cascade_dag.pipeline.freshness import Survey
+from cascade_dag.pipeline.freshness import Batch, Survey
 from cascade_dag.store import attempts, decisions, human, labellings, ledger
 from cascade_dag.store.database import Db, Row
 
@@ -25,6 +25,8 @@ def status(cascade: Cascade) -> dict[str, Any]:
     due = {batch.key for batch in survey.due()}
     notes = models.caveats(cascade, cascade.desks)
     notes += [note for note in (decision.evidence["advice"], decision.evidence["warning"]) if note] if decision else []
+    if not batches:
+        notes.append(f"No file matches `samples: {', '.join(cascade.workload.samples)}`.")
     if stranded:
         notes.append(
             f"{stranded:,} human labels answer an earlier wording. "
@@ -37,10 +39,11 @@ def status(cascade: Cascade) -> dict[str, Any]:
             if key in tried and tried[key].message
         ]
 
-    def trouble(key: str, goal: str) -> str | None:
-        attempt = tried.get(key)
-        last = attempt.message if attempt and attempt.goal == goal else None
-        return setbacks.holds_back(cascade, attempt, goal, bool(awaited)) or last
+    def trouble(batch: Batch) -> str | None:
+        attempt = tried.get(batch.key)
+        # A file can be found broken before there is a tau.
+        last = attempt.message if attempt and attempt.goal in (batch.goal, batch.source.fingerprint) else None
+        return setbacks.holds_back(cascade, attempt, batch.goal, bool(awaited)) or last
 
     return {
         "workload": cascade.name,
@@ -61,9 +64,9 @@ def status(cascade: Cascade) -> dict[str, Any]:
             "total": len(batches),
             "current": sum(not batch.why for batch in batches),
             "left_as_they_are": sum(bool(batch.why) and batch.key not in due for batch in batches),
-            "file_gone": len(survey.published.keys() - {batch.key for batch in batches}),
+            "file_gone": len(survey.gone),
             "out_of_date": [
-                {"batch": batch.key, "why": batch.why, "trouble": trouble(batch.key, batch.goal)}
+                {"batch": batch.key, "why": batch.why, "trouble": trouble(batch)}
                 for batch in batches
                 if batch.key in due
             ],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cascade_dag.core.digests import fingerprint
 from cascade_dag.engine.collecting import collect
-from cascade_dag.judges.base import BatchJudge
+from cascade_dag.errors import CascadeError
 from cascade_dag.pipeline import models, setbacks
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
@@ -47,13 +47,13 @@ def into_runs(batches: Sequence[Batch]) -> list[list[Batch]]:
     return runs
 
 
-def collect_submissions(cascade: Cascade) -> None:
-    batch_judges = [judge for judge in cascade.judges.values() if isinstance(judge, BatchJudge)]
-    if sum(collect(cascade.account("judging"), judge) for judge in batch_judges):
+def collect_submissions(cascade: Cascade) -> list[CascadeError]:
+    """Of every workload, since they share verdicts and the budget. Returns what could not be collected."""
+    closed, troubles = collect(cascade.project, cascade.account("judging"))
+    if closed:
         with cascade.store.write() as db:
-            for subject, attempt in attempts.of(db, cascade.name).items():
-                if attempt.setback in (setbacks.AWAITING, BUDGET):  # results came, and reservations went
-                    attempts.clear(db, cascade.name, subject)
+            attempts.clear_all(db, setbacks.AWAITING, BUDGET)  # results came, and reservations went
+    return troubles
 
 
 def probe_goal(cascade: Cascade) -> str:
@@ -64,7 +64,8 @@ def probe_goal(cascade: Cascade) -> str:
 
 def threshold_goal(survey: Survey) -> str:
     # Not the threshold's fingerprint, which the run itself changes when it draws the split.
-    return fingerprint(survey.terms, survey.generation, [source.fingerprint for source in survey.labelled])
+    era = survey.eras[-1]
+    return fingerprint(era.terms, era.number, [source.fingerprint for source in era.labelled])
 
 
 def open_release(cascade: Cascade) -> None:

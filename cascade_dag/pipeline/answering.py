@@ -38,11 +38,15 @@ def for_upstream(db: Db, setup: Setup, revision_id: int, gate: Gate, accepted: b
     return Assignment(Selection(revision_id, set_id, gate, first_set, accepted), setup.upstream(gate.tau))
 
 
-def answer(cascade: Cascade, assignments: Sequence[Assignment], purpose: str, what: str) -> None:
-    """What is answered stays answered, however this ends."""
+def reopen(cascade: Cascade, assignments: Sequence[Assignment]) -> None:
+    """Have failed answers worked out again. That is free unless the engine finds a verdict worth retrying."""
     with cascade.store.write() as db:
         for assignment in assignments:
-            answers.reopen_failures(db, assignment.selection.set_id, every=cascade.retry_failures)
+            answers.forget_failures(db, assignment.selection.set_id)
+
+
+def answer(cascade: Cascade, assignments: Sequence[Assignment], purpose: str, what: str) -> None:
+    """What is answered stays answered, however this ends."""
     with cascade.store.read() as db:
         totals = [assignment.selection.totals(db) for assignment in assignments]
     if not (missing := sum(total.rows - total.answered for total in totals)):
@@ -59,7 +63,7 @@ def answer(cascade: Cascade, assignments: Sequence[Assignment], purpose: str, wh
         rows = []
         for job in finished:
             label, q, detail, error = job.answer
-            outcome = (label, q, detail and orjson.dumps(detail).decode(), error)
+            outcome = (label, q, detail and orjson.dumps(detail, option=orjson.OPT_SERIALIZE_NUMPY).decode(), error)
             rows.append((*job.key, *outcome, job.passing, job.verdict_count, job.cost))
         answers.save(db, rows)
         cascade.progress.advance(len(rows))
@@ -68,7 +72,7 @@ def answer(cascade: Cascade, assignments: Sequence[Assignment], purpose: str, wh
     cascade.progress.begin(f"{cascade.name}: {what}" + ("" if basis == "live" else f" ({basis})"), missing)
     before = [assignment.tally.usd for assignment in assignments]
     try:
-        Engine(cascade.account(purpose), cascade.desks, keep, cascade.retry_failures).run(jobs())
+        Engine(cascade.account(purpose), cascade.desks, keep, cascade.retry_before).run(jobs())
     finally:
         with cascade.store.write() as db:
             for assignment, usd in zip(assignments, before, strict=True):

@@ -17,7 +17,9 @@ from cascade_dag.store.decisions import Decision
 
 def applies(cascade: Cascade, decision: Decision) -> bool:
     settings = cascade.workload.audit
-    return decision.rule == "certified" and not decision.gate.escalates_all and bool(settings.share and settings.cap)
+    own_split = decision.era % 2  # the batch has tripped an audit, and this tau was chosen on it alone
+    gated = decision.rule == "certified" and not decision.gate.escalates_all
+    return gated and not own_split and bool(settings.share and settings.cap)
 
 
 def pending(db: Db, cascade: Cascade, decision: Decision, revisions: Sequence[Row]) -> list[Row]:
@@ -34,21 +36,21 @@ def audit(cascade: Cascade, decision: Decision, tallies: Sequence[tuple[Row, Tal
     tallies = sorted((pair for pair in tallies if pair[0].id in waiting), key=lambda pair: pair[0].id)
     asked = {revision.id: _assign(cascade, decision, revision, tally) for revision, tally in tallies}
     for stage in (0, 1):
-        answering.answer(cascade, [both[stage] for both in asked.values() if both], "audit", "auditing accepted items")
+        answering.answer(cascade, [both[stage] for both in asked.values() if both], "audit", "audit")
     evidence = decision.evidence
     with cascade.store.write() as db:
         lock(db, f"audit:{cascade.name}")
         seen = decisions.audits_of(db, cascade.name, evidence["series"])
-        vouched_for = set(evidence["vouched_for"])
-        history = [(row.audited, row.disagreed) for key, row in seen.items() if key not in vouched_for]
+        # By batch: an edited file is audited on the same items, which must not count twice.
+        history = {row.batch: (row.audited, row.disagreed) for row in seen.values() if not row.tripped}
         for revision, _ in tallies:
             if revision.id in seen:
                 continue
             both = asked[revision.id]
-            counts, tripped = _count(db, both[1].selection) if both else (0, 0), False
-            if counts[0] and revision.id not in vouched_for:
-                history.append(counts)
-                tripped = has_drifted(tuple(evidence["baseline"]), history, evidence["risk"])
+            history[revision.batch] = counts = _count(db, both[1].selection) if both else (0, 0)
+            tripped = bool(counts[1]) and has_drifted(
+                tuple(evidence["baseline"]), [*history.values()], evidence["risk"]
+            )
             decisions.add_audit(db, cascade.name, evidence["series"], revision.id, counts, tripped)
             if tripped:
                 break
@@ -68,7 +70,13 @@ def _assign(cascade: Cascade, decision: Decision, revision: Row, tally: Tally) -
         first_set = answers.set_id(db, revision.id, setup.first_fingerprint)
         # A pool's comparisons are accepted one by one, so any pool can hold an accepted one.
         gate = None if setup.rubric.kind == "best_of_n" else decision.gate
-        chosen = answers.lottery(db, Selection(revision.id, 0, gate, first_set, True), settings.share, settings.cap)
+        chosen = answers.lottery(
+            db,
+            Selection(revision.id, 0, gate, first_set, True),
+            settings.share,
+            settings.cap,
+            fingerprint(revision.batch),
+        )
     if not chosen:
         return None
     samples = split.as_held_out(cascade, split.samples_at(cascade, revision.id, chosen))

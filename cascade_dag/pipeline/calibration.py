@@ -8,7 +8,7 @@ from cascade_dag.core.gate import ESCALATE_ALL, Gate
 from cascade_dag.pipeline import answering, split
 from cascade_dag.pipeline.answering import Assignment
 from cascade_dag.pipeline.cascade import Cascade
-from cascade_dag.pipeline.freshness import Survey
+from cascade_dag.pipeline.eras import Era
 from cascade_dag.store import answers, decisions, human
 from cascade_dag.store.database import lock
 from cascade_dag.store.decisions import Decision
@@ -23,23 +23,24 @@ CERTIFIED_UNITS = {
 }
 
 
-def assignments(survey: Survey) -> tuple[Assignment, Assignment]:
-    cascade = survey.cascade
+def _assignments(era: Era) -> tuple[Assignment, Assignment]:
+    cascade = era.cascade
     setup = cascade.require_setup().held_out
-    if not (revision := split.stored(survey)):
+    if not (revision := split.stored(era)):
         raise cascade.out_of_date("the held-out split is missing or out of date", "held_out_split")
     with cascade.store.write() as db:
-        return answering.for_jev(db, setup, revision.id), answering.for_upstream(
-            db, setup, revision.id, Gate(ESCALATE_ALL)
-        )
+        first = answering.for_jev(db, setup, revision.id)
+        return first, answering.for_upstream(db, setup, revision.id, Gate(ESCALATE_ALL))
 
 
-def judge_split(cascade: Cascade) -> tuple[Assignment, Assignment]:
-    first, upstream = assignments(Survey(cascade))
-    answering.answer(cascade, [first], "calibration", "Jev on the held-out split")
+def judge_split(era: Era) -> tuple[Assignment, Assignment]:
+    cascade, (first, upstream) = era.cascade, _assignments(era)
+    if era.why:
+        answering.reopen(cascade, [first, upstream])
+    answering.answer(cascade, [first], "calibration", "Jev, split")
     with cascade.store.read() as db:
         answering.distrust_jev(db, first.selection, first.selection.totals(db), "the held-out split")
-    answering.answer(cascade, [upstream], "calibration", "upstream on the held-out split")
+    answering.answer(cascade, [upstream], "calibration", "upstream, split")
     return first, upstream
 
 
@@ -59,48 +60,46 @@ def held_out_frame(cascade: Cascade, sets: list[int], meaning: str) -> "pd.DataF
     )
 
 
-def choose(cascade: Cascade) -> Decision:
-    survey = Survey(cascade)
-    if survey.decision and not cascade.retry_failures:
-        return survey.decision
-    first, upstream = assignments(survey)
+def choose(era: Era) -> Decision:
+    if era.decision:
+        return era.decision
+    cascade, (first, upstream) = era.cascade, _assignments(era)
     with cascade.store.read() as db:
         totals = [assignment.selection.totals(db) for assignment in (first, upstream)]
     if any(total.answered < total.rows for total in totals):
         raise cascade.out_of_date("the held-out verdicts are missing or out of date", "held_out_verdicts")
     sets = [first.selection.revision_id, first.selection.set_id, upstream.selection.set_id]
-    evidence = weigh(survey, held_out_frame(cascade, sets, cascade.rubric.meaning))
+    evidence = weigh(cascade, held_out_frame(cascade, sets, cascade.rubric.meaning))
     setup = cascade.require_setup()
     evidence |= {
         "sets": sets,
         "failures": sum(total.failed for total in totals),
-        "terms": survey.terms,
-        "split": survey.split_fingerprint,
-        "generation": survey.generation,
-        # A batch that a fresh split was drawn from is what tau was chosen for, and cannot withdraw it.
-        "vouched_for": [int(revision) for revision in survey.draw.pool] if survey.generation and survey.draw else [],
-        "series": fingerprint(setup.fingerprint, survey.split_fingerprint, evidence["tau"], evidence["slices"]),
+        "terms": era.terms,
+        "split": era.split_fingerprint,
+        "series": fingerprint(setup.fingerprint, era.split_fingerprint, evidence["tau"], evidence["slices"]),
     }
+    seen = era.latest
     with cascade.store.write() as db:
         lock(db, f"threshold:{cascade.name}")
-        latest = decisions.latest(db, cascade.name)
-        if latest and latest.fingerprint == survey.threshold_fingerprint and not cascade.retry_failures:
+        latest = decisions.latest(db, cascade.name, era.number)
+        if latest and latest != seen and latest.fingerprint == era.fingerprint:  # another run was quicker
             return latest
-        return decisions.add(db, cascade.name, survey.threshold_fingerprint, setup, evidence, cascade.run_id)
+        evidence["bought_usd"] = answers.report_spend(db, *sets[1:])
+        return decisions.add(db, cascade.name, era.number, era.fingerprint, setup, evidence, cascade.run_id)
 
 
-def weigh(survey: Survey, frame: "pd.DataFrame") -> dict[str, Any]:
+def weigh(cascade: Cascade, frame: "pd.DataFrame") -> dict[str, Any]:
     from cascade_dag.core import held_out
     from cascade_dag.core.thresholds import select_threshold, selection_rows
 
-    settings = survey.settings
+    settings = cascade.workload.threshold
     unreviewed = frame.assign(gold=frame["file_gold"])
     selecting, checking = frame, unreviewed
     if settings.rule in ("lower_bound", "point"):
         chosen = selection_rows(unreviewed)
         selecting, checking = unreviewed[chosen], unreviewed[~chosen]
     threshold = select_threshold(selecting, **settings.model_dump(exclude={"split_size", "ignore_groups"}))
-    if unit := CERTIFIED_UNITS.get(survey.cascade.rubric.kind):
+    if unit := CERTIFIED_UNITS.get(cascade.rubric.kind):
         threshold = replace(threshold, promise=f"{threshold.promise} {unit}")
     gate = Gate(threshold.tau, threshold.slices)
     if settings.rule == "certified" and not gate.escalates_all and held_out.saves_nothing(frame, gate):

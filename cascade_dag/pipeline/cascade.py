@@ -1,5 +1,6 @@
 """One workload with its store and judges: what every step is given."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from cascade_dag.errors import InputError, OutOfDate
 from cascade_dag.judges.base import Judge
 from cascade_dag.judges.registry import build_judge
 from cascade_dag.pipeline.progress import Progress
-from cascade_dag.store import versions
+from cascade_dag.store import notes, versions
 from cascade_dag.store.database import Row, Store
 
 
@@ -32,7 +33,6 @@ class Cascade:
     run_id: str | None = None
     progress: Progress = field(default_factory=Progress)
     unattended: bool = False  # leave alone the files that may still be being written
-    retry_failures: bool = False
 
     @classmethod
     @contextmanager
@@ -58,6 +58,16 @@ class Cascade:
     @cached_property
     def rubric(self) -> Rubric:
         return self.workload.rubric(two_stage="scorer" in self.judges)
+
+    @cached_property
+    def retry_before(self) -> float:
+        """Failures from before this time are asked once more, by whichever run meets them."""
+        with self.store.read() as db:
+            return notes.get(db, f"retry:{self.name}") or 0.0
+
+    def ask_for_retry(self) -> None:
+        with self.store.write() as db:
+            notes.set_to(db, f"retry:{self.name}", time.time())
 
     @cached_property
     def sightings(self) -> dict[Role, Row | None]:

@@ -5,34 +5,31 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cascade_dag.core.digests import fingerprint
-from cascade_dag.core.setup import Setup
-from cascade_dag.errors import InputError
 from cascade_dag.pipeline import reading
 from cascade_dag.pipeline.cascade import Cascade
+from cascade_dag.pipeline.eras import LOGIC, Era, difference
 from cascade_dag.pipeline.reading import Source
-from cascade_dag.store import decisions, human, labellings, revisions
+from cascade_dag.store import decisions, labellings
 from cascade_dag.store.database import Row
 from cascade_dag.store.decisions import Decision
-
-LOGIC = 1  # raise it when the same verdicts would give other labels or another tau
-REGROWTH = 4  # a split that was small for want of samples is drawn again at this many times the volume
-
-
-def labels_fingerprint(source: Source, decision: Decision) -> str:
-    return fingerprint(LOGIC, source.fingerprint, decision.setup.fingerprint, decision.gate)
 
 
 @dataclass(frozen=True)
 class Batch:
     source: Source
     labelling: Row | None
-    decision: Decision | None  # that its labels should follow, once there is one
+    era: Era
     why: str | None  # it is out of date
     goal: str  # changes whenever trying again could go differently
 
     @property
     def key(self) -> str:
         return self.source.key
+
+    @property
+    def decision(self) -> Decision | None:
+        """That its labels should follow, once there is one."""
+        return self.era.decision
 
     @property
     def is_rejudging(self) -> bool:
@@ -46,97 +43,34 @@ class Survey:
     def __init__(self, cascade: Cascade) -> None:
         self.cascade = cascade
         self.settings = cascade.workload.threshold
+        self._eras: dict[int, Era] = {}
+        self._decisions: dict[int, Decision] = {}
         with cascade.store.read() as db:
-            self.latest = decisions.latest(db, cascade.name)
-            withdrawals = decisions.withdrawals(db, cascade.name)
-            self._newest_human_label = human.newest_id(db, cascade.name, cascade.rubric.meaning)
-        certified = self.settings.rule == "certified"
-        self.generation, self._since_revision = withdrawals if certified else (0, 0)
-
-    # The split
+            self._tripped = decisions.withdrawals(db, cascade.name) if self.settings.rule == "certified" else []
 
     @cached_property
     def sources(self) -> list[Source]:
+        """Newest first."""
         return reading.sources(self.cascade, reading.sample_files(self.cascade))
 
     @cached_property
-    def labelled(self) -> list[Source]:
-        return reading.labelled_sources(self.cascade)
-
-    @property
-    def pool(self) -> list[Row]:
-        """The revisions that a split is drawn from: after a withdrawal, the traffic that caused it."""
-        read = sorted((source.revision for source in self.sources if source.revision), key=lambda row: row.batch)
-        return [revision for revision in read if revision.id >= self._since_revision] or read
-
-    @property
-    def draw_name(self) -> str:
-        return f"~draw/{fingerprint(self.cascade.workload.layout, self.settings.split_size, self.generation)}"
-
-    @cached_property
-    def draw(self) -> Row | None:
-        """The frozen random part of the split, unless it has to be drawn."""
-        with self.cascade.store.read() as db:
-            draws = list(revisions.whole(db, self.cascade.name, [self.draw_name]).values())
-        if not draws or draws[-1].row_count >= self.settings.split_size:
-            return draws[-1] if draws else None
-        volume = sum(revision.row_count for revision in self.pool)
-        return None if volume and volume >= REGROWTH * sum(draws[-1].pool.values()) else draws[-1]
-
-    @cached_property
-    def split_fingerprint(self) -> str | None:
-        drawn = self.settings.rule == "certified"
-        if drawn and not self.draw:
-            return None
-        draw = self.draw.id if drawn and self.draw else None
-        return fingerprint(draw, [source.fingerprint for source in self.labelled])
-
-    # The threshold
-
-    @cached_property
-    def terms(self) -> str:
-        setup = self.cascade.setup
-        return fingerprint(LOGIC, setup and setup.fingerprint, self.settings.model_dump())
-
-    @cached_property
-    def threshold_fingerprint(self) -> str:
-        reviewed = self._newest_human_label if self.settings.rule == "certified" else None
-        return fingerprint(self.terms, self.generation, self.split_fingerprint, reviewed)
-
-    @property
-    def decision(self) -> Decision | None:
-        """The threshold in force, unless it is out of date."""
-        if not self.latest or self._labelled_trouble:
-            return None
-        return self.latest if self.latest.fingerprint == self.threshold_fingerprint else None
-
-    @cached_property
-    def _labelled_trouble(self) -> str | None:
-        """A missing labelled file must not keep anyone from the labels that are there."""
-        try:
-            _ = self.labelled
-        except InputError as error:
-            return str(error)
-        return None
+    def eras(self) -> list[Era]:
+        """Those that have batches, oldest first. There is always one."""
+        return [self._era(number) for number in sorted(self._sources_by_era) or [0]]
 
     @property
     def threshold_why(self) -> str | None:
-        latest, setup = self.latest, self.cascade.setup
-        if self.decision:
-            return None
-        if self._labelled_trouble:
-            return self._labelled_trouble
-        if not latest or not setup:
-            return "tau has not been chosen yet" if setup else "the model versions are not known yet"
-        if latest.evidence["terms"] != self.terms:
-            return _difference(latest.setup, setup) or "the threshold settings changed"
-        if latest.evidence["generation"] != self.generation:
-            return "the audit withdrew tau"
-        if latest.evidence["split"] != self.split_fingerprint:
-            return "the labelled set changed" if self.split_fingerprint else "the split has to be drawn again"
-        return "there are new human labels"
+        return next((era.why for era in self.eras if era.why), None)
 
-    # Batches
+    @property
+    def decision(self) -> Decision | None:
+        """The newest era's threshold, unless any is out of date."""
+        return None if self.threshold_why else self.eras[-1].latest
+
+    @cached_property
+    def latest(self) -> Decision | None:
+        """The threshold to show, current or not."""
+        return next((era.latest for era in reversed(self.eras) if era.latest), None) or self._era(0).latest
 
     @cached_property
     def published(self) -> dict[str, Row]:
@@ -147,6 +81,11 @@ class Survey:
     def batches(self) -> list[Batch]:
         """Newest first."""
         return [self._batch(source, self.published.get(source.key)) for source in self.sources]
+
+    @property
+    def gone(self) -> list[str]:
+        """The batches that have labels and no file."""
+        return sorted(self.published.keys() - {source.key for source in self.sources})
 
     def only(self, keys: Collection[str]) -> list[Batch]:
         """Looks at no other file's bytes or labels."""
@@ -166,48 +105,58 @@ class Survey:
         ]
 
     def _batch(self, source: Source, labelling: Row | None) -> Batch:
-        decision = self.decision
-        same_samples = labelling and labelling.revision_fingerprint == source.fingerprint
-        if labelling and same_samples:
-            earlier = self._decision_by_id(labelling.threshold_id)
-            # A withdrawal is about later traffic. The earlier tau still speaks for the batches it labelled.
-            if earlier.evidence["terms"] == self.terms and earlier.evidence["generation"] < self.generation:
-                decision = earlier
-        goal = labels_fingerprint(source, decision) if decision else source.fingerprint
+        era = self._era(self._era_number(source, labelling))
+        decision = era.decision
+        goal = source.fingerprint
+        if decision:
+            goal = fingerprint(LOGIC, source.fingerprint, decision.setup.fingerprint, decision.gate)
+        return Batch(source, labelling, era, self._why(source, labelling, era, goal), goal)
+
+    def _why(self, source: Source, labelling: Row | None, era: Era, goal: str) -> str | None:
         if not labelling:
-            why: str | None = "it is new"
-        elif not same_samples:
-            why = "its file changed" if labelling.file_digest != source.digest else "its columns are read differently"
-        elif not decision:
-            why = self.threshold_why
-        elif labelling.fingerprint != goal:
-            moved = f"tau moved from {earlier.gate.tau:g} to {decision.gate.tau:g}"
-            why = _difference(earlier.setup, decision.setup) or (
-                moved if earlier.gate.tau != decision.gate.tau else "its gate changed"
-            )
-        elif retried := labelling.summary["unresolved" if self.cascade.retry_failures else "passing"]:
-            why = f"{retried:,} of its items are to be asked again"
-        else:
-            why = None
-        return Batch(source, labelling, decision, why, goal)
+            return "it is new"
+        if labelling.revision_fingerprint != source.fingerprint:
+            return "its file changed" if labelling.file_digest != source.digest else "its columns are read differently"
+        if not (new := era.decision):
+            return era.why
+        if labelling.fingerprint != goal:
+            old = self._decision(labelling.threshold_id)
+            moved = f"tau moved from {old.gate.tau:g} to {new.gate.tau:g}"
+            return difference(old.setup, new.setup) or (moved if old.gate.tau != new.gate.tau else "its gate changed")
+        again = labelling.summary["passing"] or (
+            is_retried(self.cascade, labelling) and labelling.summary["unresolved"]
+        )
+        return f"{again:,} of its items are to be asked again" if again else None
+
+    def _era_number(self, source: Source, labelling: Row | None) -> int:
+        if not self._tripped:
+            return 0
+        if source.revision and source.revision.id in self._tripped:
+            return 2 * self._tripped.index(source.revision.id) + 1
+        if labelling and labelling.revision_fingerprint == source.fingerprint:
+            return self._decision(labelling.threshold_id).era
+        return 2 * len(self._tripped)
 
     @cached_property
-    def _decisions(self) -> dict[int, Decision]:
-        return {self.latest.id: self.latest} if self.latest else {}
+    def _sources_by_era(self) -> dict[int, list[Source]]:
+        found: dict[int, list[Source]] = {}
+        for source in self.sources:
+            labelling = self.published.get(source.key) if self._tripped else None
+            found.setdefault(self._era_number(source, labelling), []).append(source)
+        return found
 
-    def _decision_by_id(self, decision_id: int) -> Decision:
+    def _era(self, number: int) -> Era:
+        if number not in self._eras:
+            self._eras[number] = Era(self.cascade, number, lambda: self._sources_by_era.get(number, []))
+        return self._eras[number]
+
+    def _decision(self, decision_id: int) -> Decision:
         if decision_id not in self._decisions:
             with self.cascade.store.read() as db:
                 self._decisions[decision_id] = decisions.get(db, decision_id)
         return self._decisions[decision_id]
 
 
-def _difference(old: Setup, new: Setup) -> str | None:
-    if old.rubric != new.rubric:
-        return "the question changed"
-    for role, asker in new.askers.items():
-        if old.askers[role].model != asker.model:
-            return f"{role} moved from {old.askers[role].model} to {asker.model}"
-        if old.askers[role].digest != asker.digest:
-            return f"the settings of judge {role} changed"
-    return None
+def is_retried(cascade: Cascade, labelling: Row) -> bool:
+    """Whether the user has asked, since these labels were published, that their failures be tried again."""
+    return bool(labelling.summary["unresolved"] and labelling.published_at < cascade.retry_before)

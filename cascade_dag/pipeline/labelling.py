@@ -1,6 +1,5 @@
 """The four steps from a file to its labels. Each takes any number of batches, and one's trouble holds up no other."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,15 +8,13 @@ from typing import Any
 
 from cascade_dag.core.verdicts import Tally
 from cascade_dag.errors import AwaitingBatch, CascadeError, InputError, OutOfDate
-from cascade_dag.pipeline import answering, audit, reading, setbacks
+from cascade_dag.pipeline import answering, audit, publishing, reading, setbacks
 from cascade_dag.pipeline.answering import Assignment
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Batch, Survey
-from cascade_dag.store import answers, attempts, labellings
 from cascade_dag.store.answers import Selection, Totals
-from cascade_dag.store.database import Db, Row, lock
+from cascade_dag.store.database import Db, Row
 from cascade_dag.store.decisions import Decision
-from cascade_dag.store.labellings import Merge
 
 Figures = dict[str, Any]  # `fingerprint`, and what the step has to report
 
@@ -52,6 +49,13 @@ def take(step: Step, cascade: Cascade, keys: Collection[str]) -> Outcome:
     return outcome
 
 
+def read_new_files(cascade: Cascade) -> Outcome:
+    survey = Survey(cascade)
+    if not survey.sources and not survey.published:
+        raise InputError(f"{cascade.name}: no file matches `samples: {', '.join(cascade.workload.samples)}`")
+    return take(read_samples, cascade, {source.key for source in survey.sources if not source.revision})
+
+
 def read_samples(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> None:
     for batch in batches:
         with outcome.attempt(batch.key):
@@ -72,8 +76,8 @@ def ask_jev(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> Non
                 else:
                     assigned[batch.key] = answering.for_jev(db, setup, revision.id)
     with outcome.attempt(*assigned):
-        due = [assigned[batch.key] for batch in batches if batch.why and batch.key in assigned]
-        answering.answer(cascade, due, "judging", "Jev")
+        answering.reopen(cascade, [assigned[batch.key] for batch in batches if batch.why and batch.key in assigned])
+        answering.answer(cascade, list(assigned.values()), "judging", "Jev")
     with cascade.store.read() as db:
         for batch in batches:
             if assignment := assigned.get(batch.key):
@@ -85,6 +89,19 @@ def ask_jev(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> Non
                         "basis": setup.askers["jev"].basis,
                         "fingerprint": f"{batch.source.fingerprint[:16]}{setup.first_fingerprint[:16]}",
                     }
+        _distrust_jev_on_tiny_batches(db, assigned, outcome)
+
+
+def _distrust_jev_on_tiny_batches(db: Db, assigned: dict[str, Assignment], outcome: Outcome) -> None:
+    """Each alone is too small to tell bad luck from a broken judge. Together they are not."""
+    tiny = {key: found for key, found in outcome.done.items() if found["rows"] < answering.FEWEST_TO_DISTRUST}
+    if not (failing := [key for key, found in tiny.items() if found.get("invalid")]):
+        return
+    rows, failed = (sum(found.get(name, 0) for found in tiny.values()) for name in ("rows", "invalid"))
+    with outcome.attempt(*failing):
+        answering.distrust_jev(db, assigned[failing[0]].selection, Totals(rows, rows, failed, 0, 0), "small batches")
+    for key in outcome.stopped.keys() & failing:
+        del outcome.done[key]
 
 
 def ask_upstream(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> None:
@@ -101,7 +118,8 @@ def ask_upstream(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -
                 audit.audit(cascade, _decision(cascade, group[0]), tallies)
         except AwaitingBatch as error:
             awaited = error
-        answering.answer(cascade, [assigned[batch.key] for batch in due], "judging", "upstream")
+        answering.reopen(cascade, [assigned[batch.key] for batch in due])
+        answering.answer(cascade, list(assigned.values()), "judging", "upstream")
         if awaited:
             raise awaited
     if any(isinstance(outcome.stopped.get(key), OutOfDate) for key in assigned):
@@ -130,40 +148,8 @@ def publish(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> Non
         if assignment := assigned.get(batch.key):
             with outcome.attempt(batch.key), cascade.store.write() as db:
                 _upstream_totals(db, cascade, batch, assignment.selection)
-                labelling = _publish(db, cascade, batch, assignment.selection)
+                labelling = publishing.publish(db, cascade, batch, _decision(cascade, batch), assignment.selection)
                 outcome.done[batch.key] = {"labelling": labelling, "fingerprint": labelling.fingerprint}
-
-
-def _publish(db: Db, cascade: Cascade, batch: Batch, escalated: Selection) -> Row:
-    decision = _decision(cascade, batch)
-    setup = decision.setup
-    lock(db, f"labels:{cascade.name}:{batch.key}")
-    earlier = labellings.current(db, cascade.name, batch.key).get(batch.key)
-    merge = Merge(escalated.revision_id, escalated.first_set_id, escalated.set_id, decision.gate)
-    summary = merge.summary(db)
-    if not earlier or earlier.fingerprint != batch.goal or _counts(earlier.summary) != _counts(summary):
-        summary["bought_usd"] = answers.report_spend(db, merge.first_set_id, merge.upstream_set_id)
-        models = {f"{role}_model": setup.askers[role].model for role in ("jev", "upstream")}
-        provenance = {"threshold_id": decision.id, "question": setup.rubric.meaning, "basis": setup.basis, **models}
-        where = {"workload": cascade.name, "batch": batch.key, "fingerprint": batch.goal, "run_id": cascade.run_id}
-        labellings.publish(db, merge, earlier, summary=summary, **provenance, **where)
-    if not earlier:
-        _retire_old_names(db, cascade, batch)
-    if not summary["passing"]:
-        attempts.clear(db, cascade.name, batch.key)
-    return labellings.current(db, cascade.name, batch.key)[batch.key]
-
-
-def _retire_old_names(db: Db, cascade: Cascade, batch: Batch) -> None:
-    """A renamed file is not a second batch, or its rows would be exported twice."""
-    for other in labellings.of_file(db, cascade.name, batch.source.digest):
-        moved = other.file == batch.source.file.name or not (cascade.project.folder / other.file).exists()
-        if other.batch != batch.key and moved and other.summary["rows"]:
-            labellings.retire(db, other.id, time.time())
-
-
-def _counts(summary: dict[str, Any]) -> list[int]:
-    return [summary[name] for name in ("escalated", "unresolved", "passing")]
 
 
 def _escalations(cascade: Cascade, batches: Sequence[Batch], outcome: Outcome) -> dict[str, Assignment]:
@@ -193,7 +179,7 @@ def _revision(cascade: Cascade, batch: Batch) -> Row:
 
 def _decision(cascade: Cascade, batch: Batch) -> Decision:
     if batch.decision is None:
-        raise cascade.out_of_date(Survey(cascade).threshold_why or "tau has just changed", "threshold and its parents")
+        raise cascade.out_of_date(batch.era.why or "", "threshold and its parents")
     return batch.decision
 
 

@@ -11,7 +11,7 @@ from cascade_dag.core.verdicts import Answer, Procedure, Tally
 from cascade_dag.engine.board import Job
 from cascade_dag.engine.desk import Desk, judge_key
 from cascade_dag.engine.engine import Engine
-from cascade_dag.errors import BudgetSpent, UnknownModel
+from cascade_dag.errors import BudgetSpent, ProviderError, UnknownModel
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.store import versions
 
@@ -37,7 +37,7 @@ def resolve(cascade: Cascade, role: Role, checked_since: float) -> Tally:
         return tally
     desk = Desk(judge, Asker(judge.identity, judge.alias, judge.basis), judge.alias, probing=True)
     try:
-        version = _probe(cascade, desk, tally) or (last.version if last else judge.alias)
+        version = _probe(cascade, desk, tally)
         pinned = last.pinned if last and last.version == version and last.checked_at else None
         if pinned is None:
             pinned = version == judge.alias or _takes(cascade, replace(desk, model=version), tally)
@@ -58,15 +58,18 @@ def _takes(cascade: Cascade, pinned: Desk, tally: Tally) -> bool:
         return False
 
 
-def _probe(cascade: Cascade, desk: Desk, tally: Tally) -> str | None:
+def _probe(cascade: Cascade, desk: Desk, tally: Tally) -> str:
     def ask() -> Procedure[Answer]:
         # The time makes it a new call: a stored reply would say nothing of today.
         (verdict,) = yield [Call(desk.judge.role, PROBE, PROBE_STATE, time.time_ns(), max_output_tokens=PROBE_TOKENS)]
-        return Answer(None if verdict.error and verdict.model == desk.judge.alias else verdict.model)
+        unnamed = verdict.error and verdict.model == desk.judge.alias and not verdict.usage
+        return Answer(verdict.model, error=verdict.error if unnamed else None)
 
     job = Job(None, "probe", ask(), tally)
     Engine(cascade.account("probe"), {desk.judge.role: desk}, lambda db, jobs: None).run(iter([job]))
-    return job.answer.label
+    if job.answer.error:
+        raise ProviderError(f"judge {desk.judge.role} failed on a tiny test call: {job.answer.error}")
+    return job.answer.label or desk.judge.alias
 
 
 def caveats(cascade: Cascade, roles: Iterable[Role]) -> list[str]:

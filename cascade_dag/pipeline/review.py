@@ -77,7 +77,7 @@ class Review:
         if not self._sets:
             return None
         frame = calibration.held_out_frame(self.cascade, self._sets, self._question)
-        evidence = calibration.weigh(self._survey, frame)
+        evidence = calibration.weigh(self.cascade, frame)
         jev, upstream, share = evidence["jev_usd_per_item"], evidence["upstream_usd_per_item"], evidence["escalated"]
         asks_jev = not Gate(evidence["tau"], evidence["slices"]).escalates_all
         return Outlook(evidence["tau"], share, (jev * asks_jev + upstream * share) * 1e6 if upstream else None)
@@ -146,9 +146,9 @@ class Review:
     def _item(self, sample_id: str, content: str, body: bytes) -> Item:
         fields, layout = orjson.loads(body), self.cascade.workload.layout
         if layout.kind == "best_of_n":  # a whole pool, or one comparison from it
-            pool = {f"candidate {i}": text for i, text in enumerate(fields.pop(CANDIDATES, []))}
-            fields |= pool
-            layout = Layout("choice", (), tuple(map(str, range(len(pool)))) or ("A", "B"))
+            pool = {str(i): text for i, text in enumerate(fields.pop(CANDIDATES, [])) if text is not None}
+            fields |= {f"candidate {place}": text for place, text in pool.items()}
+            layout = Layout("choice", (), tuple(pool) or ("A", "B"))
         return Item(sample_id, content, fields, layout)
 
 

@@ -13,6 +13,7 @@ from cascade_dag.core.split import split_size
 from cascade_dag.errors import InputError
 from cascade_dag.pipeline import reading
 from cascade_dag.pipeline.cascade import Cascade
+from cascade_dag.pipeline.eras import Era
 from cascade_dag.pipeline.freshness import Survey
 from cascade_dag.samples.reader import Sample
 from cascade_dag.store import revisions
@@ -22,42 +23,45 @@ SPLIT = "~split"
 MAX_LABELLED = 100_000  # both judges answer every one
 
 
-def read_labelled(survey: Survey) -> list[Row]:
-    read = [reading.read(survey.cascade, source) for source in survey.labelled]
+def read_labelled(cascade: Cascade) -> list[Row]:
+    read = [reading.read(cascade, source) for source in reading.labelled_sources(cascade)]
     if sum(revision.row_count for revision in read) > MAX_LABELLED:
-        raise InputError(f"{survey.cascade.name}: `labelled` holds more than {MAX_LABELLED:,} items; give a sample")
-    golds = (sample.gold for revision in read for sample in whole(survey.cascade, revision))
-    if survey.settings.rule in ("lower_bound", "point") and not any(golds):
-        raise InputError(f"{survey.cascade.name}: no item of `labelled` has a gold label")
+        raise InputError(f"{cascade.name}: `labelled` holds more than {MAX_LABELLED:,} items; give a sample")
+    golds = (sample.gold for revision in read for sample in whole(cascade, revision))
+    if cascade.workload.threshold.rule in ("lower_bound", "point") and not any(golds):
+        raise InputError(f"{cascade.name}: no item of `labelled` has a gold label")
     return read
 
 
-def stored(survey: Survey) -> Row | None:
-    with survey.cascade.store.read() as db:
-        return revisions.whole(db, survey.cascade.name, [SPLIT]).get((SPLIT, survey.split_fingerprint or ""))
+def stored(era: Era) -> Row | None:
+    with era.cascade.store.read() as db:
+        return revisions.whole(db, era.cascade.name, [SPLIT]).get((SPLIT, era.split_fingerprint or ""))
 
 
-def hold_out(cascade: Cascade) -> Row:
-    survey = Survey(cascade)
-    labelled = read_labelled(survey)
-    if survey.settings.rule == "certified" and not survey.draw:
+def hold_out(cascade: Cascade) -> list[Row]:
+    """The split of each era."""
+    labelled, survey = read_labelled(cascade), Survey(cascade)
+    if any(era.is_drawn and not era.draw for era in survey.eras):
         for source in survey.sources:
             with suppress(InputError):  # the batch's own run says what is wrong with it
                 reading.read(cascade, source)
+        for era in Survey(cascade).eras:
+            if not era.draw:
+                pool = {str(revision.id): revision.row_count for revision in era.pool}
+                reading.keep(cascade, era.draw_name, fingerprint(pool), _draw(era), pool)
         survey = Survey(cascade)
-        pool = {str(revision.id): revision.row_count for revision in survey.pool}
-        reading.keep(cascade, survey.draw_name, fingerprint(pool), draw(survey), pool)
-        survey = Survey(cascade)
-    if survey.split_fingerprint is None:
-        raise cascade.out_of_date("samples arrived while the split was drawn", "held_out_split")
-    drawn = whole(cascade, survey.draw) if survey.settings.rule == "certified" and survey.draw else ()
-    return reading.keep(cascade, SPLIT, survey.split_fingerprint, members(survey, labelled, drawn))
+    splits = []
+    for era in survey.eras:
+        if era.split_fingerprint is None:
+            raise cascade.out_of_date("samples arrived while the split was drawn", "held_out_split")
+        splits.append(reading.keep(cascade, SPLIT, era.split_fingerprint, members(era, labelled)))
+    return splits
 
 
-def draw(survey: Survey) -> Iterator[Sample]:
-    pool = survey.pool
-    size = split_size(sum(revision.row_count for revision in pool), survey.settings.split_size)
-    return sample_of(survey.cascade, pool, size, seed=survey.generation)
+def _draw(era: Era) -> Iterator[Sample]:
+    pool = era.pool
+    size = split_size(sum(revision.row_count for revision in pool), era.cascade.workload.threshold.split_size)
+    return sample_of(era.cascade, pool, size, seed=era.number)
 
 
 def sample_of(cascade: Cascade, pool: Sequence[Row], size: int, seed: int) -> Iterator[Sample]:
@@ -71,17 +75,16 @@ def sample_of(cascade: Cascade, pool: Sequence[Row], size: int, seed: int) -> It
         yield from samples_at(cascade, revision_id, chosen)
 
 
-def members(survey: Survey, labelled: Sequence[Row], drawn: Iterable[Sample]) -> Iterator[Sample]:
-    cascade = survey.cascade
-    gold = {}
+def members(era: Era, labelled: Sequence[Row]) -> Iterator[Sample]:
+    cascade, gold = era.cascade, {}
     for revision in labelled:
         for sample in whole(cascade, revision):
             gold[digest(sample.content)] = sample.gold
-            if not survey.generation:  # after a withdrawal they stand for traffic that has gone
+            if not era.number:  # after a withdrawal they stand for traffic that has gone
                 yield from as_held_out(cascade, [sample])
-    for sample in drawn:
+    for sample in whole(cascade, era.draw) if era.draw else _draw(era) if era.is_drawn else ():
         key = digest(sample.content)
-        if survey.generation or key not in gold:
+        if era.number or key not in gold:
             yield from as_held_out(cascade, [sample._replace(gold=gold.get(key) or sample.gold)])
 
 

@@ -10,6 +10,7 @@ from cascade_dag.outputs.status import status
 from cascade_dag.outputs.times import stamp
 from cascade_dag.pipeline.calibration import held_out_frame
 from cascade_dag.pipeline.cascade import Cascade
+from cascade_dag.pipeline.freshness import Survey
 from cascade_dag.report import accuracy, confidence, history, kinds
 from cascade_dag.report.label_rates import label_rates
 from cascade_dag.report.parts import parts_of
@@ -22,9 +23,7 @@ COSTS = ("spent_usd", "spent_usd_by_purpose", "assumed_usd", "labels_usd", "upst
 
 
 def figures(cascade: Cascade) -> dict[str, Any]:
-    with cascade.store.read() as db:
-        decision = decisions.latest(db, cascade.name)
-    if decision is None:
+    if (decision := Survey(cascade).latest) is None:
         raise InputError(f"{cascade.name} has nothing to report yet: run `cascade run {cascade.name}`")
     standing, rubric = status(cascade), decision.setup.rubric
     split = held_out_frame(cascade, decision.evidence["sets"], rubric.meaning)

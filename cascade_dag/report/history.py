@@ -52,7 +52,7 @@ def audit(db: Db, workload: str, decision: Decision) -> dict[str, Any] | None:
         "audited": sum(row.audited for row in standing),
         "disagreed": sum(row.disagreed for row in standing),
         "baseline": dict(zip(("accepted", "disagreed"), decision.evidence["baseline"], strict=True)),
-        "withdrawals": decisions.withdrawals(db, workload).generation,
+        "withdrawals": len(decisions.withdrawals(db, workload)),
         "batches": [
             {name: getattr(row, name) for name in ("batch", "audited", "disagreed", "tripped")}
             | {"at": stamp(row.created_at), "this_tau": row.series == series}

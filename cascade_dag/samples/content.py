@@ -52,7 +52,10 @@ def listed(layout: Layout, cells: list[Any]) -> tuple[str, list[Any]]:
     """The name and the members of the list that the cells of `list_columns` make."""
     name, limit = (CANDIDATES, MAX_CANDIDATES) if layout.kind == "best_of_n" else (STEPS, MAX_STEPS)
     if len(cells) > 1:
-        members = [cell for cell in cells if not is_blank(cell)]
+        # An empty column keeps its place, so that a winner's position names a column.
+        members = [None if is_blank(cell) else cell for cell in cells]
+        while members and members[-1] is None:
+            members.pop()
     elif isinstance(value := unpacked(cells[0]), list):
         members = [plain(member) for member in value]
     else:
@@ -62,18 +65,20 @@ def listed(layout: Layout, cells: list[Any]) -> tuple[str, list[Any]]:
     return name, members
 
 
-def outcomes(gold: Any, cells: list[Any], pool_size: int) -> str:
-    """The gold of a best_of_n row, as "1,0,1"."""
+def outcomes(gold: Any, members: list[Any], columns: int) -> str:
+    """The gold of a best_of_n row, as "1,0,,1": nothing stands for an empty column."""
     marks = unpacked(gold)
+    places = [place for place, member in enumerate(members) if member is not None]
     if isinstance(marks, str):
         marks = _SEPARATORS.split(marks.strip().strip("[]").strip())
     if isinstance(marks, list):
-        if len(marks) == len(cells) > 1:  # one for each column, also the empty ones
-            marks = [mark for mark, cell in zip(marks, cells, strict=True) if not is_blank(cell)]
+        if len(marks) == len(members) or len(marks) == columns > 1:  # one for each column, also the empty ones
+            marks = [marks[place] for place in places]
         truths = [truth_of(str(mark)) for mark in marks]
-        if len(truths) == pool_size and None not in truths:
-            return ",".join("1" if truth else "0" for truth in truths)
-    raise BadRow(f"gold must give 1 or 0 for each of the {pool_size} candidates, as in 1,0,1.")
+        if len(truths) == len(places) and None not in truths:
+            by_place = {place: "1" if truth else "0" for place, truth in zip(places, truths, strict=True)}
+            return ",".join(by_place.get(place, "") for place in range(len(members)))
+    raise BadRow(f"gold must give 1 or 0 for each of the {len(places)} candidates, as in 1,0,1.")
 
 
 def label(layout: Layout, gold: Any) -> str:

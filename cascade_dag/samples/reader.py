@@ -113,7 +113,7 @@ class _SampleMaker:
         if is_blank(gold):
             gold = None
         elif self._pool and self._layout.kind == "best_of_n":
-            gold = content.outcomes(gold, values[self._pool], len(members))
+            gold = content.outcomes(gold, members, len(self._layout.candidates))
         else:
             gold = self._label(gold)
         return Sample(

@@ -90,7 +90,9 @@ def write(folder: Path) -> None:
 def move_jev(folder: Path, step: int) -> int:
     if not is_demo(folder):
         raise InputError(f"{folder} is not a demo project: run `cascade demo` first")
-    version, path = max(jev_version(folder) + step, 1), folder / VERSION_FILE
+    version, path = jev_version(folder) + step, folder / VERSION_FILE
+    if not version:
+        raise InputError("the simulated Jev is at its first version: there is nothing to roll back")
     path.parent.mkdir(exist_ok=True)
     path.with_suffix(".new").write_text(str(version))
     path.with_suffix(".new").replace(path)  # a sensor may be reading it

@@ -117,10 +117,9 @@ def save(db: Db, rows: Sequence[tuple[Any, ...]]) -> None:
     insert_new(db, answers, rows)
 
 
-def reopen_failures(db: Db, set_id: int, every: bool) -> None:
-    """Forget failed answers so that they are asked again. Published labels keep their own copy."""
-    failed = sa.delete(answers).where(answers.c.set_id == set_id, answers.c.error.is_not(None))
-    db.execute(failed if every else failed.where(answers.c.passing))
+def forget_failures(db: Db, set_id: int) -> None:
+    """Published labels keep their own copy."""
+    db.execute(sa.delete(answers).where(answers.c.set_id == set_id, answers.c.error.is_not(None)))
 
 
 def commonest_error(db: Db, set_id: int) -> str | None:
@@ -149,8 +148,12 @@ def side_by_side(db: Db, revision_id: int, first_set_id: int | None, upstream_se
     return db.execute(both(revision_id, first_set_id, upstream_set_id, *columns).order_by(s.position)).all()
 
 
-def lottery(db: Db, among: Selection, share: float, cap: int) -> list[int]:
-    """Positions of a random `share` of the samples, each content once. Digests decide, so a rerun picks the same."""
-    cutoff = f"{int(share * 16**8):08x}" if share < 1 else "g"
-    query = among.select(sa.func.min(samples.c.position)).where(samples.c.content < cutoff)
+def lottery(db: Db, among: Selection, share: float, cap: int, ticket: str) -> list[int]:
+    """Positions of a random `share` of the samples, each content once: those whose digests fall in a window.
+
+    The digest `ticket` places the window, so a rerun picks the same and another ticket picks others.
+    """
+    start = int(ticket[:8], 16) * (1 - share)
+    low, high = (f"{min(int(end), 16**8 - 1):08x}" for end in (start, start + share * 16**8))
+    query = among.select(sa.func.min(samples.c.position)).where(samples.c.content.between(low, high))
     return list(db.scalars(query.group_by(samples.c.content).order_by(samples.c.content).limit(cap)))

@@ -30,6 +30,10 @@ def clear(db: Db, workload: str, subject: str) -> None:
     db.execute(sa.delete(attempts).where(attempts.c.workload == workload, attempts.c.subject == subject))
 
 
+def clear_all(db: Db, *setbacks: str) -> None:
+    db.execute(sa.delete(attempts).where(attempts.c.setback.in_(setbacks)))
+
+
 def _tries(db: Db, workload: str, subject: str, goal: str) -> int:
     same = (attempts.c.workload == workload, attempts.c.subject == subject, attempts.c.goal == goal)
     return db.scalar(sa.select(attempts.c.tries).where(*same)) or 0

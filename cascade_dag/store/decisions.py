@@ -2,19 +2,20 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from cascade_dag.core.gate import Gate
 from cascade_dag.core.setup import Setup
 from cascade_dag.store.database import Db, Row, upsert
-from cascade_dag.store.schema import audits, thresholds
+from cascade_dag.store.schema import audits, revisions, thresholds
 
 
 @dataclass(frozen=True)
 class Decision:
     id: int
+    era: int
     fingerprint: str
     rule: str
     gate: Gate
@@ -24,15 +25,10 @@ class Decision:
     created_at: float
 
 
-class Withdrawals(NamedTuple):
-    generation: int  # how many times an audit has withdrawn tau
-    since_revision: int  # the batch that tripped the last one
-
-
 def _decision(row: Row) -> Decision:
     gate = Gate(row.tau, row.evidence["slices"])
     setup = Setup.from_json(row.setup)
-    return Decision(row.id, row.fingerprint, row.rule, gate, setup, row.evidence, row.run_id, row.created_at)
+    return Decision(row.id, row.era, row.fingerprint, row.rule, gate, setup, row.evidence, row.run_id, row.created_at)
 
 
 def get(db: Db, decision_id: int) -> Decision:
@@ -45,21 +41,23 @@ def history(db: Db, workload: str, limit: int | None = None) -> list[Decision]:
     return [_decision(row) for row in db.execute(query.limit(limit))]
 
 
-def latest(db: Db, workload: str) -> Decision | None:
-    return next(iter(history(db, workload, 1)), None)
+def latest(db: Db, workload: str, era: int) -> Decision | None:
+    query = sa.select(thresholds).filter_by(workload=workload, era=era).order_by(thresholds.c.id.desc())
+    return _decision(row) if (row := db.execute(query.limit(1)).first()) else None
 
 
 def add(
-    db: Db, workload: str, fingerprint: str, setup: Setup, evidence: dict[str, Any], run_id: str | None
+    db: Db, workload: str, era: int, fingerprint: str, setup: Setup, evidence: dict[str, Any], run_id: str | None
 ) -> Decision:
     chosen = {"rule": evidence["rule"], "tau": evidence["tau"], "setup": setup.to_json(), "evidence": evidence}
-    made = {"workload": workload, "fingerprint": fingerprint, "run_id": run_id, "created_at": time.time()}
+    made = {"workload": workload, "era": era, "fingerprint": fingerprint, "run_id": run_id, "created_at": time.time()}
     return _decision(db.execute(sa.insert(thresholds).values(**chosen, **made).returning(thresholds)).one())
 
 
 def audits_of(db: Db, workload: str, series: str) -> dict[int, Row]:
     """By revision, oldest first."""
-    query = sa.select(audits).filter_by(workload=workload, series=series).order_by(audits.c.id)
+    query = sa.select(audits, revisions.c.batch).where(audits.c.workload == workload, audits.c.series == series)
+    query = query.join(revisions, revisions.c.id == audits.c.revision_id).order_by(audits.c.id)
     return {row.revision_id: row for row in db.execute(query)}
 
 
@@ -69,7 +67,7 @@ def add_audit(db: Db, workload: str, series: str, revision_id: int, counts: tupl
     db.execute(upsert(db, audits).on_conflict_do_nothing(), key | found)
 
 
-def withdrawals(db: Db, workload: str) -> Withdrawals:
-    trips = sa.select(sa.func.min(audits.c.revision_id)).where(audits.c.workload == workload, audits.c.tripped)
-    revisions = db.scalars(trips.group_by(audits.c.series).order_by(sa.func.min(audits.c.id))).all()
-    return Withdrawals(len(revisions), revisions[-1] if revisions else 0)
+def withdrawals(db: Db, workload: str) -> list[int]:
+    """The revisions that have tripped an audit, in order."""
+    trips = sa.select(audits.c.revision_id).where(audits.c.workload == workload, audits.c.tripped)
+    return list(dict.fromkeys(db.scalars(trips.order_by(audits.c.id))))

@@ -51,7 +51,7 @@ class Merge:
             "rows": count(),
             "escalated": count().filter(escalated),
             "unresolved": count().filter(escalated, upstream.c.label.is_(None)),
-            "passing": count(upstream.c.error).filter(escalated, upstream.c.passing),
+            "passing": count().filter(escalated, first.c.passing | upstream.c.passing),
             "jev_usd": sa.func.coalesce(sa.func.sum(first.c.cost), 0.0),
             "upstream_usd": sa.func.coalesce(sa.func.sum(upstream.c.cost).filter(escalated), 0.0),
             "mean_q": sa.func.avg(first.c.q),

@@ -123,13 +123,14 @@ thresholds = _table(
     _serial(),
     _required("workload"),
     _required("fingerprint"),
+    _required("era", Integer),
     _required("rule"),
     _required("tau", Double),
     _required("setup", JSON),
     _required("evidence", JSON),
     Column("run_id", Text),
     _required("created_at", Double),
-    Index("cascade_threshold_workload", "workload", "id"),
+    Index("cascade_threshold_workload", "workload", "era", "id"),
 )
 
 # One publication of one batch's labels.
@@ -238,7 +239,7 @@ submissions = _table(
     _required("workload"),
     _required("role"),
     _required("purpose"),
-    _required("judge"),
+    _required("settings", JSON),  # of its judge, who may have left cascade.yaml by the time it ends
     _required("sender"),
     Column("batch_id", Text),
     _required("call_count", Integer),

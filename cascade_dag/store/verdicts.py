@@ -58,4 +58,8 @@ def _reply(verdict: Verdict) -> str:
         "passing": verdict.passing or None,
         "cached": verdict.usage[2:] if verdict.usage and any(verdict.usage[2:]) else None,
     }
-    return orjson.dumps({name: value for name, value in fields.items() if value is not None}, default=str).decode()
+    return orjson.dumps(
+        {name: value for name, value in fields.items() if value is not None},
+        default=str,
+        option=orjson.OPT_SERIALIZE_NUMPY,
+    ).decode()

@@ -49,7 +49,7 @@ def test_a_stated_price_wins_and_follows_the_tier():
     costs = [own.cost(Usage(2_000_000, 1_000_000, 1_000_000), tier) for tier in (None, "flex", "batch", "priority")]
     assert costs == pytest.approx([3.75, 1.875, 1.875, 7.5])
     assert not own.free
-    assert tariff("openai", "local", price={}).free
+    assert tariff("openai", "local", price={"input": 0, "output": 0}).free
 
 
 @pytest.mark.parametrize("model", ["jev-1.17.0", "jev-2.0.0", "typesafe/jev-1.99-20280101", "typesafe-ai/jev"])

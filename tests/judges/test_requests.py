@@ -60,7 +60,13 @@ def test_requests_and_identity_change_only_on_purpose(settings, questions, forma
 
 def test_identity_holds_what_can_change_a_verdict_and_no_more():
     usual = make_judge("openai").identity
-    neutral = {"tier": "flex", "base_url": "http://localhost", "timeout": 5, "price": {}, "max_output_tokens": 9}
+    neutral = {
+        "tier": "flex",
+        "base_url": "http://localhost",
+        "timeout": 5,
+        "price": {"call": 1},
+        "max_output_tokens": 9,
+    }
     assert make_judge("openai", **neutral).identity == usual
     assert make_judge("openai", reasoning_effort="low").identity == usual
     for change in ({"reasoning_effort": "high"}, {"temperature": 0}, {"role": "jev"}, {"options": {"seed": 1}}):

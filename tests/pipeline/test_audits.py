@@ -84,3 +84,6 @@ def test_a_renamed_file_is_not_exported_twice_and_a_deleted_one_keeps_its_labels
     path.unlink()
     project.run()
     assert project.sql("SELECT batch, id FROM cascade_current_labels ORDER BY id") == [("b", "s0"), ("b", "s1")]
+    project.cli("retire", "w", "b")
+    assert project.sql("SELECT count(*) FROM cascade_current_labels") == [(0,)]
+    assert project.json("explain", "w", "s0")["replaced_at"]

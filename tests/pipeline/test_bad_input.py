@@ -58,6 +58,10 @@ def test_the_command_says_what_to_fix_before_any_call(project, server, spoil, me
         ("  w:", "  input:", "Dagster reserves"),
         ("provider: openai", "provider: openia", "must be one of"),
         ("model: gpt-6-astra", "model: gpt-6-astra\n    api_key: sk-secret", "did you mean `api_key_env`?"),
+        ("model: gpt-6-astra", "model: gpt-6-astra\n    price: {input: 10}", "a missing price is not zero"),
+        ("model: gpt-6-astra", "model: gpt-6-astra\n    price: {}", "a missing price is not zero"),
+        ("model: gpt-6-astra", "model: gpt-6-astra\n    price: 10", "write it as keys and values"),
+        ("Is the text good?", "Rate this: good?", "quote text"),
         ("  upstream:", "  scorer:", "no `upstream`"),
     ],
 )
@@ -88,6 +92,7 @@ def test_one_bad_file_holds_up_no_other_batch(project):
     (problem,) = project.run(expect=2).problems
     assert "broken.jsonl, line 2" in str(problem)
     assert project.labels() == {"1": "good"}
+    assert "line 2" in project.status()["batches"]["out_of_date"][0]["trouble"]
     project.write("broken", [row(2, 0.95), row(3, 0.95)])
     project.run()
     assert len(project.labels()) == 3

@@ -113,3 +113,29 @@ def test_keys_and_sample_text_stay_out_of_logs_and_keys_out_of_everything(projec
         if path.is_file() and path.name != ".env":
             assert KEY.encode() not in path.read_bytes(), path
             assert "dagster" not in path.parts or b"private words" not in path.read_bytes(), path
+
+
+def test_a_passing_fault_of_jevs_does_not_decide_a_label_for_good(project):
+    project.write("a", [*rows(5, q=0.95), row("odd", 0.95, note=f"[fault@jev:unavailable*{lane.TRIES}]")])
+    project.run()
+    assert project.labels("source")["odd"] == ("upstream",)
+    assert project.calls_of(project.run) == (1, 0)
+    assert project.labels("source")["odd"] == ("jev",)
+    assert project.json("verify")["workloads"][0]["different"] == 0
+
+
+@pytest.mark.parametrize("probes_too", [True, False])
+def test_a_broken_jev_sends_nothing_upstream_however_small_the_files(project, server, probes_too):
+    for name in range(14):
+        project.write(str(name), rows(3, f"{name}-", q=0.95))
+    server.hook = lambda call: "firewall" if call.api == "jev" and (probes_too or not call.is_probe) else None
+    assert project.calls_of(lambda: project.run(expect=1))[1] == 0
+
+
+def test_a_retry_pays_once_for_each_failure_however_many_there_are(project):
+    refused = row("refused", 0.6, note="[fault@upstream:refusal]")
+    project.write("a", [refused, *(row(i, 0.95, note="[fault@jev:too_long]" * (i % 4 == 0)) for i in range(600))])
+    project.write("b", [{**refused, "id": "copy"}])
+    project.run(expect=1)
+    assert project.calls_of(lambda: project.run(expect=1, retry_unresolved=True)) == (150, 1)
+    assert project.calls_of(lambda: project.run(expect=1)) == (0, 0)

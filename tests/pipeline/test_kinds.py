@@ -185,3 +185,33 @@ def test_ids_and_text_stay_as_written_from_import_to_export(project, server, suf
     )
     assert list(exported["id"]) == ids
     assert list(exported)[:8] == ["id", "batch", "label", "source", "q", "tau", "jev_model", "upstream_model"]
+
+
+def test_a_winners_position_names_its_column_also_after_an_empty_one(project):
+    project.workload(kind="best_of_n", labels=None, candidates=["a", "b", "c"], verifier={"repeats": 1})
+    project.judge("upstream", model="gpt-6-luna")
+    pool = {"a": "", "b": "[quality:0.1]", "c": "[quality:0.9] [jev:better=0.99]"}
+    project.write("a", [{"id": "1", "text": "t", **pool, "gold": [1, 0, 1]}])
+    project.run()
+    assert project.labels("label", "ranking", "gold") == {"1": ("2", "[2,1]", ",0,1")}
+    assert project.json("report", "w")["selection"]["outcomes"]["pools"] == 1
+
+
+@pytest.mark.parametrize(
+    ("table", "complaint"),
+    [
+        ("ID;Label\n1; GOOD\n", None),
+        ("id,verdict\n1,good\n", "has no row with `label`"),
+        ("id,label\n1,fine\n", "line 2: 'fine' is not one of the labels"),
+        ("id,label,cost_usd\n1,good,NaN\n", "line 2: write `cost_usd` like 0.012"),
+    ],
+)
+def test_recorded_labels_are_read_like_gold_or_refused_by_line(project, table, complaint):
+    project.write("a", [row(1, 0.6)])
+    (project.folder / "paid.csv").write_text(table)
+    project.judge("upstream", provider="replay", model=None, path="paid.csv")
+    if complaint:
+        assert complaint in project.cli("run", expect=2).stderr
+    else:
+        project.run()
+        assert project.labels() == {"1": "good"}

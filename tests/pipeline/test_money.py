@@ -167,3 +167,47 @@ def test_a_small_budget_is_used_up_and_no_item_fails_for_it(project, server, rea
     assert 0.8 * 0.3 <= server.dollars <= 0.3
     project.configure(daily_budget_usd=10)
     project.run()
+
+
+def test_one_row_that_no_budget_covers_holds_up_nothing(project):
+    project.configure(daily_budget_usd=2)
+    project.write("a", [row("huge", 0.6, note="x" * 300_000), row("small", 0.6)])
+    project.run(expect=1)
+    assert project.labels() == {"huge": None, "small": "bad"}
+    project.configure(daily_budget_usd=50)
+    project.run()
+
+
+@pytest.mark.usefixtures("batched")
+def test_a_submission_is_collected_after_its_workload_is_renamed(project, server):
+    project.configure(workloads={"old": project.config["workloads"]["w"]})
+    server.batches.hold = True
+    project.run(expect=1)
+    project.configure(workloads={"w": project.config["workloads"]["old"]})
+    project.run(expect=1)
+    server.batches.hold = False
+    project.run()
+    assert (sent(server), len(project.labels())) == ([20], 21)
+
+
+def test_a_retry_through_the_batch_api_is_finished_by_a_later_run(project):
+    project.judge("upstream", tier="batch")
+    project.write("a", [row(1, 0.6, note="[fault@upstream:refusal*1]")])
+    for retry in (False, False, True):
+        project.run(expect=1, retry_unresolved=retry)
+    project.run()
+    assert project.labels() == {"1": "bad"}
+
+
+def test_batches_that_another_version_answers_are_not_bought_for_ever(project, server):
+    project.judge("upstream", tier="batch")
+    project.write("a", [row(1, 0.6)])
+
+    def other_version_in_batches(exchange):
+        if exchange.tier == "batch":
+            exchange.version = "gpt-6-astra-2026-12-01"
+
+    server.hook = other_version_in_batches
+    for _ in range(6):
+        project.run(expect=1)
+    assert (sent(server), project.labels()) == ([1, 1, 1], {"1": None})

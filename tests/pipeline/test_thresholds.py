@@ -165,3 +165,26 @@ def test_labels_stay_readable_when_the_labelled_file_has_gone(project):
     assert "no file matches" in project.status()["threshold"]["out_of_date"]
     project.cli("export", "w", "-o", "labels.csv")
     project.cli("run", expect=2)
+
+
+@pytest.mark.usefixtures("certified")
+def test_other_traffic_never_dilutes_a_drifted_batch_and_a_model_change_keeps_them_apart(project, server):
+    project.workload(audit={"share": 0.2})
+    project.write("backlog", agreeing(5000, "old"))
+    project.write("drifted", [*rows(90, "wrong", q=0.95), *agreeing(110, "right")])
+    project.run()
+    before = project.labels("label", "source", "tau")
+    assert (before["wrong7"][:2], before["old7"][1], before["sure7"][1]) == (("bad", "upstream"), "jev", "jev")
+    for version in ("jev-1.16.0", "jev-1.14.0"):
+        server.aliases["jev-latest"] = version
+        assert project.calls_of(project.run)[1] == 0
+        assert project.labels("label", "source", "tau") == before
+
+
+@pytest.mark.usefixtures("certified")
+def test_an_edited_file_is_not_audited_as_new_evidence(project):
+    project.workload(audit={"share": 1, "cap": 300})
+    samples = [*agreeing(96, "b"), *rows(4, "odd", q=0.95)]
+    for edit in range(5):
+        project.write("b", [*samples, *agreeing(edit, "more")])
+        assert project.run().events == []

@@ -24,7 +24,7 @@ def test_a_pool_is_the_same_from_a_list_and_from_columns(tmp_path, extension):
 @pytest.mark.parametrize("gold", ["1,0", "1; 0", "1 0", "[true, false]", "[True, False]", "[1. 0.]", "yes|no", "1,,0"])
 def test_outcomes(tmp_path, gold):
     path = save(tmp_path / "a.csv", [{"question": "Q", "x": "a", "y": "", "z": "c", "gold": gold}])
-    assert samples(path, **COLUMNS)[0][2:4] == (b'{"q":"Q","candidates":["a","c"]}', "1,0")
+    assert samples(path, **COLUMNS)[0][2:4] == (b'{"q":"Q","candidates":["a",null,"c"]}', "1,,0")
 
 
 @pytest.mark.parametrize(

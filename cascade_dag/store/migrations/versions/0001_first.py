@@ -220,7 +220,7 @@ def upgrade() -> None:
         sa.Column("workload", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("purpose", sa.Text(), nullable=False),
-        sa.Column("judge", sa.Text(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
         sa.Column("sender", sa.Text(), nullable=False),
         sa.Column("batch_id", sa.Text()),
         sa.Column("call_count", sa.Integer(), nullable=False),
@@ -233,6 +233,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("workload", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("era", sa.Integer(), nullable=False),
         sa.Column("rule", sa.Text(), nullable=False),
         sa.Column("tau", sa.Double(), nullable=False),
         sa.Column("setup", sa.JSON(), nullable=False),
@@ -241,7 +242,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("cascade_threshold_workload", "cascade_thresholds", ["workload", "id"])
+    op.create_index("cascade_threshold_workload", "cascade_thresholds", ["workload", "era", "id"])
     op.create_table(
         "cascade_verdicts",
         sa.Column("digest", DIGEST, nullable=False),
