@@ -13,6 +13,7 @@ ALWAYS = [
     ["transport"],
     ["scale"],
     ["scale", "--only-run", "--items", "100000", "1000000", "--formats", "csv", "json", "parquet"],
+    ["kinds"],
     ["reading"],
     ["batches"],
     ["rate_limit"],

@@ -27,7 +27,7 @@ def open_set(db: Db, revision_id: int, fingerprint: str) -> int:
     if (found := set_id(db, revision_id, fingerprint)) is not None:
         return found
     db.execute(
-        upsert(db, answer_sets).on_conflict_do_nothing(),
+        upsert(db.dialect.name, answer_sets).on_conflict_do_nothing(),
         {"revision_id": revision_id, "fingerprint": fingerprint, "unreported_usd": 0.0},
     )
     return open_set(db, revision_id, fingerprint)
@@ -56,7 +56,8 @@ def accepted(gate: Gate) -> sa.ColumnElement[bool]:
 
 def beside(answers: sa.FromClause, set_id: int | sa.ColumnElement[Any] | None) -> sa.ColumnElement[bool]:
     """Joins a set of answers to their samples."""
-    return sa.and_(answers.c.set_id == set_id, answers.c.position == samples.c.position)
+    # No set is set 0, which is empty. For IS NULL, SQLite would scan the table once for each sample.
+    return sa.and_(answers.c.set_id == (0 if set_id is None else set_id), answers.c.position == samples.c.position)
 
 
 class Totals(NamedTuple):

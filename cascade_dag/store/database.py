@@ -119,13 +119,17 @@ def lock(db: Db, name: str) -> None:
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(int(digest(name.encode())[:15], 16))))
 
 
-def upsert(db: Db, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def put(db: Db, table: sa.Table, **values: Any) -> None:
     """Insert one row, or replace these values in the row that has its key."""
-    db.execute(upsert(db, table).values(values).on_conflict_do_update(index_elements=table.primary_key, set_=values))
+    db.execute(
+        upsert(db.dialect.name, table)
+        .values(values)
+        .on_conflict_do_update(index_elements=table.primary_key, set_=values)
+    )
 
 
 def insert_new(db: Db, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:

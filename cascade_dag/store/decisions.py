@@ -64,7 +64,7 @@ def audits_of(db: Db, workload: str, series: str) -> dict[int, Row]:
 def add_audit(db: Db, workload: str, series: str, revision_id: int, counts: tuple[int, int], tripped: bool) -> None:
     found = {"audited": counts[0], "disagreed": counts[1], "tripped": tripped, "created_at": time.time()}
     key = {"workload": workload, "series": series, "revision_id": revision_id}
-    db.execute(upsert(db, audits).on_conflict_do_nothing(), key | found)
+    db.execute(upsert(db.dialect.name, audits).on_conflict_do_nothing(), key | found)
 
 
 def withdrawals(db: Db, workload: str) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -26,11 +27,15 @@ def today() -> str:
 
 
 def charge(db: Db, bill: Tally, workload: str, role: str, purpose: str, basis: str) -> None:
-    amounts = asdict(bill)
-    insert = upsert(db, spend)
-    added = {name: spend.c[name] + insert.excluded[name] for name in amounts}
     key = {"day": today(), "workload": workload, "role": role, "purpose": purpose, "basis": basis}
-    db.execute(insert.on_conflict_do_update(index_elements=spend.primary_key, set_=added), key | amounts)
+    db.execute(_add_to_spend(db.dialect.name), key | asdict(bill))
+
+
+@cache
+def _add_to_spend(dialect: str) -> sa.Insert:
+    insert = upsert(dialect, spend)
+    added = {name: spend.c[name] + insert.excluded[name] for name in asdict(Tally())}
+    return insert.on_conflict_do_update(index_elements=spend.primary_key, set_=added)
 
 
 def committed_today(db: Db) -> float:

@@ -40,7 +40,9 @@ def whole(db: Db, workload: str, batches: Sequence[str]) -> dict[tuple[str, str]
 def begin(db: Db, workload: str, batch: str, fingerprint: str, **origin: Any) -> Row:
     """Readers of one file share one revision and write the same rows, so a reading can be repeated or resumed."""
     key = {"workload": workload, "batch": batch, "fingerprint": fingerprint}
-    db.execute(upsert(db, revisions).on_conflict_do_nothing(), {**key, **origin, "created_at": time.time()})
+    db.execute(
+        upsert(db.dialect.name, revisions).on_conflict_do_nothing(), {**key, **origin, "created_at": time.time()}
+    )
     return db.execute(sa.select(revisions).filter_by(**key)).one()
 
 
