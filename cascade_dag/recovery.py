@@ -11,6 +11,8 @@ from cascade_dag.store import workers
 from cascade_dag.store.database import Store
 
 FIRST_BEAT_SECONDS = 30  # from a run's start to its first heartbeat, at most
+# Dagster itself times out the runs that are starting or being cancelled.
+WATCHED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
 
 
 def project_tag(project: Project) -> dict[str, str]:
@@ -18,7 +20,7 @@ def project_tag(project: Project) -> dict[str, str]:
 
 
 def end_dead_runs(instance: dg.DagsterInstance, project: Project, store: Store) -> None:
-    started = instance.get_run_records(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+    started = instance.get_run_records(dg.RunsFilter(statuses=WATCHED))
     with store.write() as db:
         living, dead = workers.roster(db)
         for worker in dead:
@@ -27,8 +29,8 @@ def end_dead_runs(instance: dg.DagsterInstance, project: Project, store: Store) 
     for record in started:
         run = record.dagster_run
         ours = project_tag(project).items() <= run.tags.items()
-        silent = ours and time.time() - (record.start_time or time.time()) > FIRST_BEAT_SECONDS
+        silent = ours and time.time() - (record.start_time or record.create_timestamp.timestamp()) > FIRST_BEAT_SECONDS
         if run.run_id not in alive and (run.run_id in died or silent):
-            latest = instance.get_run_by_id(run.run_id)  # it may just have finished
-            if latest and not latest.is_finished:
+            latest = instance.get_run_by_id(run.run_id)  # it may just have moved on
+            if latest and latest.status == run.status:
                 instance.report_run_failed(latest, "The run's process stopped sending heartbeats.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cascade_dag.errors import AwaitingBatch, BudgetSpent, CascadeError, Halt, OutOfDate
 from cascade_dag.launcher import Launcher
+from cascade_dag.outputs import changes
 from cascade_dag.pipeline import agenda, labelling, models, split
 from cascade_dag.pipeline.cascade import Cascade
 from cascade_dag.pipeline.freshness import Survey
@@ -20,6 +21,7 @@ ROUNDS = 4  # an alias that moves in mid-run, or an audit that withdraws tau, st
 class RunResult:
     problems: list[CascadeError] = field(default_factory=list)
     events: list[str] = field(default_factory=list)  # changes met in mid-run
+    rejudged: list[str] = field(default_factory=list)  # what changed, for each batch that had labels before
 
     @property
     def exit_status(self) -> int:
@@ -48,6 +50,9 @@ def run(
                 _catch_up(cascade, launcher, began, every_batch, result)
             except CascadeError as error:
                 result.problems.append(error)
+            with cascade.store.read() as db:
+                changed = changes.latest(db, cascade.name, since=began)
+            result.rejudged += [f"{cascade.name}, {change.batch}: {change}" for change in changed]
         end_dead_runs(launcher.instance, cascades[0].project, cascades[0].store)
     return result
 

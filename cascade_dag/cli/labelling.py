@@ -97,10 +97,10 @@ def run_and_report(
     statuses = _statuses(project, workload)
     if json:
         problems = [str(problem) for problem in result.problems]
-        say_json({"workloads": statuses, "events": result.events, "problems": problems})
+        say_json({"workloads": statuses, "events": result.events, "rejudged": result.rejudged, "problems": problems})
     else:
-        for event in result.events:
-            say(event)
+        if news := result.events + result.rejudged:
+            say(first_few(news) + "\n")
         for each in statuses:
             if each["rows"] or not result.problems:
                 _say_status(each, troubles=False)

@@ -36,35 +36,35 @@ def review(
     if sum(map(bool, (write, read, carry_over))) > 1:
         raise typer.BadParameter("give only one of --write, --read and --carry-over")
     with Cascade.opened(project, workload) as (cascade,):
-        session = Review(cascade)
+        reviewing = Review(cascade)
         say_basis(cascade.setup.basis if cascade.setup else None)
-        before, labeller = session.outlook(), by or getpass.getuser()
+        before, labeller = reviewing.outlook(), by or getpass.getuser()
         if carry_over:
-            stored = session.carry_over()
+            stored = reviewing.carry_over()
         elif read:
-            stored = session.take(session.read_sheet(read), labeller)
-        elif not (chosen := session.items(items, unresolved)):
+            stored = reviewing.take(reviewing.read_sheet(read), labeller)
+        elif not (chosen := reviewing.items(items, unresolved)):
             say("Nothing to review: no item is unresolved, and no further label can move tau.")
             return
         elif write:
             refuse_as_output(cascade.project, write)
-            session.write_sheet(write, chosen)
+            reviewing.write_sheet(write, chosen)
             say(f"Wrote {len(chosen):,} items to {write}. The question: {cascade.rubric.instructions}")
             say(f"Fill in `{LABEL_COLUMN}`, then: cascade review {workload} --read {write}")
             return
         else:
-            stored = _one_by_one(session, chosen, labeller)
+            stored = _one_by_one(reviewing, chosen, labeller)
         say(f"Stored {stored:,} labels.", bold=True)
-        _say_move(before, after := session.outlook())
+        _say_move(before, after := reviewing.outlook())
         if before != after:
             say("`cascade run` applies the new tau. Your labels are in exports already.")
 
 
-def _one_by_one(session: "Review", items: list["Item"], labeller: str) -> int:
+def _one_by_one(reviewing: "Review", items: list["Item"], labeller: str) -> int:
     """Each label is stored as it is given."""
     from cascade_dag.pipeline.review import as_text
 
-    rubric, stored, outlook = session.cascade.rubric, 0, session.outlook()
+    rubric, stored, outlook = reviewing.cascade.rubric, 0, reviewing.outlook()
     for number, item in enumerate(items, 1):
         say(f"\n{number} of {len(items)}: {rubric.instructions}", bold=True)
         say_facts({name: as_text(value) for name, value in item.fields.items()})
@@ -72,8 +72,8 @@ def _one_by_one(session: "Review", items: list["Item"], labeller: str) -> int:
         if (label := _ask(item)) == QUIT:
             break
         if label:
-            stored += session.take({item.content: label}, labeller)
-            before, outlook = outlook, session.outlook()
+            stored += reviewing.take({item.content: label}, labeller)
+            before, outlook = outlook, reviewing.outlook()
             if before != outlook:
                 _say_move(before, outlook)
     return stored

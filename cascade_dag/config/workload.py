@@ -1,5 +1,6 @@
 """The settings of one workload."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -12,6 +13,7 @@ MAX_CHOICES = 255  # Jev's limits
 MAX_LEVELS = 10
 YES, NO = ("yes", "true"), ("no", "false")
 FIXED_LABELS: dict[Kind, tuple[str, ...]] = {"pairwise": ("A", "B"), "best_of_n": (), "progress": ("yes", "no")}
+PLACEHOLDER = re.compile(r"(?<!`)\{\{\s*(\w+)\s*\}\}(?!`)")
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -122,6 +124,11 @@ class Workload(Settings):
         if self.kind in FIXED_LABELS and (taken := set(self.fields) & {*PAIR, CANDIDATES, STEPS, "analysis"}):
             name = min(taken)
             raise ValueError(f"the field name {name} is reserved: write `fields: {{another_name: {name}}}`")
+        if unfilled := set(PLACEHOLDER.findall(self.instructions)) - {*self.fields, *PAIR}:
+            raise ValueError(
+                f"`instructions` names {min(unfilled)}, which is not in `fields`. Nothing is filled in: "
+                "judges get the fields beside the question. If the braces are meant as text, put them in backticks"
+            )
         if self.threshold.per_slice and self.kind == "best_of_n":
             raise ValueError("kind best_of_n has one tau for all comparisons, so it takes no `per_slice`")
         if self.threshold.rule in ("lower_bound", "point") and not self.labelled:

@@ -57,8 +57,9 @@ def of(db: Db, new: Row) -> Change | None:
     )
 
 
-def latest(db: Db, workload: str, batch: str | None = None) -> list[Change]:
-    return [change for row in labellings.current(db, workload, batch).values() if (change := of(db, row))]
+def latest(db: Db, workload: str, batch: str | None = None, since: float = 0) -> list[Change]:
+    current = labellings.current(db, workload, batch).values()
+    return [change for row in current if row.published_at > since and (change := of(db, row))]
 
 
 def calibration_usd(db: Db, workload: str, batch: str | None = None) -> float:

@@ -39,14 +39,14 @@ def make_call(question=CHOICE, state="some text", **more):
 
 
 def run(judge, work):
-    async def session():
+    async def converse():
         await judge.open()
         try:
             return await work
         finally:
             await judge.close()
 
-    return asyncio.run(session())
+    return asyncio.run(converse())
 
 
 def ask(judge, question=CHOICE, state="some text", model=None, **more):

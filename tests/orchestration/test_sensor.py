@@ -5,8 +5,8 @@ import os
 import dagster as dg
 import pytest
 
-from cascade_dag import build_definitions
-from cascade_dag.pipeline import reading, setbacks
+from cascade_dag import build_definitions, recovery
+from cascade_dag.pipeline import agenda, reading, setbacks
 from tests.support.project import row, rows
 
 
@@ -170,3 +170,25 @@ def test_a_broken_file_or_setting_is_said_and_holds_up_nothing_else(project, dae
     project.configure(daily_budget_usd=None)
     assert daemon.tick() == []
     assert "daily_budget_usd" in daemon.skipped
+
+
+@pytest.mark.usefixtures("three_days")
+def test_a_run_that_died_before_it_started_holds_up_its_batch_only_briefly(project, daemon, monkeypatch):
+    project.write("a", [row(1, 0.95)])
+    job = build_definitions(project.folder).resolve_job_def("w_judge")
+    daemon.instance.add_dynamic_partitions("w_batches", ["a"])
+    orphan = daemon.instance.create_run_for_job(job, tags={**job.run_tags, "dagster/partition": "a"})
+    assert daemon.tick() == []
+    monkeypatch.setattr(recovery, "FIRST_BEAT_SECONDS", 0)
+    assert daemon.tick() == ["a"]
+    assert daemon.instance.get_run_by_id(orphan.run_id).is_failure
+
+
+@pytest.mark.usefixtures("three_days")
+def test_a_flood_of_files_is_taken_a_bounded_part_at_a_tick(project, daemon, monkeypatch):
+    monkeypatch.setattr(agenda, "SHARED_BATCHES", 5)
+    project.configure(automation={"settle_seconds": 0, "max_runs": 2})
+    for i in range(25):
+        project.write(f"flood-{i}", [row(i, 0.95)])
+    assert daemon.tick() == ["sweep", "sweep"]
+    assert project.status()["batches"]["current"] == 3 + 10

@@ -53,7 +53,7 @@ def test_diff_tries_a_candidate_and_then_shows_what_changed(project, server):
     assert change["mean_q"] == pytest.approx([0.95, 0.962])
     assert "a,flips0,good,bad,0.95,0.99" in (project.folder / "flips.csv").read_text()
     project.workload(threshold={"rule": "fixed", "tau": 0.97})
-    project.run()
+    assert "7 of 10 labels flipped (7 good → bad)" in project.run().rejudged[0]
     assert project.json("diff", "w")["usd"] == pytest.approx(sum(call.dollars for call in server.calls("upstream")))
 
 

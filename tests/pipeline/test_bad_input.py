@@ -62,6 +62,7 @@ def test_the_command_says_what_to_fix_before_any_call(project, server, spoil, me
         ("model: gpt-6-astra", "model: gpt-6-astra\n    price: {}", "a missing price is not zero"),
         ("model: gpt-6-astra", "model: gpt-6-astra\n    price: 10", "write it as keys and values"),
         ("Is the text good?", "Rate this: good?", "quote text"),
+        ("Is the text good?", "Is it true to {{context}}?", "names context, which is not in `fields`"),
         ("  upstream:", "  scorer:", "no `upstream`"),
     ],
 )
