@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/cascade demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
