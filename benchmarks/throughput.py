@@ -1,6 +1,6 @@
 """CPU per verdict: a whole `cascade run` beside a bare typesafe-sdk loop, and beside pydantic-evals if installed.
 
-    python -m benchmarks.throughput [--items 30000] [--rounds 3]
+    python -m benchmarks.throughput [--items 20000] [--rounds 2]
 
 Each contender is a process of its own, run on few items and on many. The difference gives the cost of one more item.
 """
@@ -39,13 +39,13 @@ def peer(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--items", type=int, default=30_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--items", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     contenders = {"typesafe-sdk": (peer("sdk"), arguments.items), "cascade run": (ours, arguments.items)}
     if find_spec("pydantic_evals"):
         contenders["pydantic-evals"] = (peer("evals"), FEW + arguments.items // 20)
-    row = table("At once", "Contender", "CPU per extra item", "Against the SDK", "Start-up CPU", "Peak memory")
+    row = table("At once", "Contender", "CPU per extra item", "Against the SDK", "Start-up CPU")
     with server_process("--latency", 0.02) as url:
         for at_once in (64, 256):
             costs = {name: [] for name in contenders}
@@ -53,16 +53,15 @@ def main():
                 for name, (run, many) in contenders.items():
                     small, large = run(url, FEW, at_once), run(url, many, at_once)
                     each = (large.cpu - small.cpu) / (many - FEW)
-                    costs[name].append((each, small.cpu - each * FEW, large.megabytes))
+                    costs[name].append((each, small.cpu - each * FEW))
             medians = {name: [median(column) for column in zip(*rounds, strict=True)] for name, rounds in costs.items()}
-            for name, (each, start, megabytes) in medians.items():
+            for name, (each, start) in medians.items():
                 row(
                     at_once,
                     name,
                     f"{each * 1e6:,.0f} µs",
                     f"{each / medians['typesafe-sdk'][0]:.2f}",
                     f"{start:.1f} s",
-                    f"{megabytes:.0f} MB",
                 )
 
 
