@@ -1,4 +1,4 @@
-"""Every benchmark, in turn. It takes about an hour.
+"""Every benchmark, in turn. It takes about 90 minutes.
 
     python -m benchmarks [RECORDED_FOLDER [POSTGRES_URL REDIS_URL]]
 
