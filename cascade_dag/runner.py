@@ -79,7 +79,7 @@ def _catch_up(cascade: Cascade, launcher: Launcher, began: float, every_batch: b
                 raise
             result.events.append(str(change))
     with cascade.store.read() as db:
-        awaited = sum(submission.call_count for submission in ledger.open_submissions(db))
+        awaited = ledger.awaited_calls(db)
         unresolved = labellings.unresolved_reasons(db, cascade.name).total()
     survey = Survey(cascade.fresh())
     if awaited and (survey.threshold_why or survey.due(every_batch)):

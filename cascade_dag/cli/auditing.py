@@ -21,6 +21,7 @@ from cascade_dag.cli.terminal import (
     say_facts,
     say_json,
 )
+from cascade_dag.core.asking import OTHER
 
 
 def explain(
@@ -82,7 +83,7 @@ def _call(call: dict[str, Any]) -> str:
     if "at" not in call:
         return f"{call['judge']}: {call['error']}"
     # The reply speaks of the order shown. Here it is put in the sample's.
-    name = {"A": "B", "B": "A"} if call["swapped"] else {}
+    name = OTHER if call["swapped"] else {}
     probabilities = sorted((name.get(label, label), p) for label, p in (call["probabilities"] or {}).items())
     said = (
         call["error"]

@@ -69,7 +69,7 @@ def plan(cascade: Cascade, every_batch: bool = False) -> dict[str, Any]:
 
 def _warnings(cascade: Cascade) -> list[str]:
     with cascade.store.read() as db:
-        awaited = sum(submission.call_count for submission in ledger.open_submissions(db, cascade.name))
+        awaited = ledger.awaited_calls(db, cascade.name)
     warnings = [f"{awaited:,} of these calls are with a batch API already."] if awaited else []
     try:
         cascade.check_judges()

@@ -16,7 +16,7 @@ def status(cascade: Cascade) -> dict[str, Any]:
     batches, published, decision = survey.batches, list(survey.published.values()), survey.latest
     with cascade.store.read() as db:
         tried = attempts.of(db, cascade.name)
-        awaited = ledger.open_submissions(db, cascade.name)
+        awaited = ledger.awaited_calls(db, cascade.name)
         reasons = labellings.unresolved_reasons(db, cascade.name)
         stranded = len(human.under_other_wording(db, cascade.name, cascade.rubric.meaning))
         money = _money(db, cascade.name, published)
@@ -75,7 +75,7 @@ def status(cascade: Cascade) -> dict[str, Any]:
         "escalated_share": escalated / rows if rows else None,
         "unresolved": reasons.total(),
         "unresolved_reasons": dict(reasons.most_common()),
-        "awaiting_batch_api": sum(submission.call_count for submission in awaited),
+        "awaiting_batch_api": awaited,
         **money,
         "today_usd": today,
         "daily_budget_usd": cascade.project.config.daily_budget_usd,

@@ -95,3 +95,8 @@ def open_submissions(db: Db, workload: str | None = None) -> Sequence[Row]:
     """Without their manifests, which are large."""
     query = sa.select(*(column for column in submissions.c if column.name != "manifest"))
     return db.execute(query.where(submissions.c.workload == workload) if workload else query).all()
+
+
+def awaited_calls(db: Db, workload: str | None = None) -> int:
+    """How many calls are with a batch API."""
+    return sum(submission.call_count for submission in open_submissions(db, workload))
